@@ -1,0 +1,1 @@
+"""One ml-collections file per method."""

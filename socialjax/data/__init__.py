@@ -1,0 +1,1 @@
+"""Question records, readers, benchmark loaders and the story generator."""

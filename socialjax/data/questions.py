@@ -1,0 +1,34 @@
+"""The record of one multiple-choice question."""
+
+import dataclasses
+import string
+from collections.abc import Mapping
+from typing import Any
+
+LETTERS = string.ascii_uppercase
+
+# The four stages of Social Information Processing, as a reasoning labels them.
+STAGES = ("Cues", "Interpretation", "Goal", "Response")
+
+
+@dataclasses.dataclass(frozen=True)
+class Question:
+    id: str
+    story: str
+    question: str
+    options: tuple[str, ...]
+    answer: str | tuple[str, ...]  # a letter, or every letter that must be chosen
+    category: str = ""
+    group: str | None = None  # parts that count as right only when all are
+    cluster: str | None = None  # items whose scores are not independent; defaults to the story
+    language: str | None = None
+    reasoning: str | None = None  # a sound reasoning, for the warm start
+    meta: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def gold(self) -> frozenset[str]:
+        return frozenset([self.answer] if isinstance(self.answer, str) else self.answer)
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as a user would write it, without the optional fields that are unset."""
+        return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, {})}

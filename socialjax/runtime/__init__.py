@@ -1,0 +1,1 @@
+"""Mesh, run folder, checkpoints, metrics and the cached HTTP client."""
