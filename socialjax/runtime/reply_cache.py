@@ -1,0 +1,32 @@
+"""A server's replies, kept in the run folder so that none is paid for twice."""
+
+import dataclasses
+import json
+
+from etils import epath
+
+VERSION = 1  # of the entries and of their keys
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    text: str
+    truncated: bool  # cut off by the limit on tokens
+
+
+class ReplyCache:
+    """One file per reply: a bucket cannot append, and threads and hosts then need no lock."""
+
+    def __init__(self, folder: epath.PathLike) -> None:
+        self._folder = epath.Path(folder) / f"v{VERSION}"
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def get(self, key: str) -> Reply | None:
+        """The saved reply. A half-written entry is a miss, and the next `put` replaces it."""
+        try:
+            return Reply(**json.loads((self._folder / f"{key}.json").read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return None
+
+    def put(self, key: str, reply: Reply) -> None:
+        (self._folder / f"{key}.json").write_text(json.dumps(dataclasses.asdict(reply)))
