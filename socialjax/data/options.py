@@ -13,6 +13,9 @@ Answer = str | tuple[str, ...]
 
 ANSWER_STYLES = ("letter", "text", "0-based", "1-based")
 
+# "B", "option B", "(b)", or "B." followed by the option's text.
+_LETTER_ANSWER = re.compile(r"(?is)(?:option|answer|choice)?[ _]?[(\[（]?(?:([a-z])|([a-z])[.:)\]．：、）]+\s*(.*))")
+
 
 def is_missing(value: Any) -> bool:
     """True of null and of the NaN that pandas writes for it; never of text such as "None" or "NA"."""
@@ -24,7 +27,7 @@ def as_text(value: Any) -> str:
         raise UserError(f"expected text, found {str(value)[:60]}. Write it as one string.")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if is_missing(value) else str(value).strip()
+    return "" if is_missing(value) else str(value).replace("\xa0", " ").strip()  # as pasted from a web page
 
 
 def _label(letter: str) -> str:
@@ -112,9 +115,10 @@ def answer_readings(value: Any, options: Sequence[str]) -> dict[str, Answer]:
 
     text, letters = as_text(value), LETTERS[: len(options)]
     readings: dict[str, Answer] = {}
-    for letter, option in zip(letters, options, strict=True):
-        if re.fullmatch(rf"(?i)(option|answer|choice)?[ _]?\(?{letter}|{_label(letter)}({re.escape(option)})?", text):
-            readings["letter"] = letter
+    if match := _LETTER_ANSWER.fullmatch(text):
+        index = letters.find((match[1] or match[2]).upper())
+        if index >= 0 and _loosely(match[3] or options[index]) == _loosely(options[index]):
+            readings["letter"] = letters[index]
     same = [i for i, option in enumerate(options) if option == text]
     same = same or [i for i, option in enumerate(options) if _loosely(option) == _loosely(text)]
     if len(same) == 1:

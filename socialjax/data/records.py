@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -91,6 +92,8 @@ def _read_table(table: Sequence[Row], hints: Hints) -> list[dict[str, Any]]:
         for row, record in zip(table, records, strict=True):
             if record["story"] is None:
                 raise UserError(f"{row.where}: there is no story, while other rows have one. Write it in every row.")
+    elif "story" not in hints:
+        logging.getLogger(__name__).warning("%s has no stories, so its questions are asked alone.", table[0].origin)
     return [record | {"story": record["story"] or ""} for record in records]
 
 

@@ -16,8 +16,6 @@ from socialjax.data.hub import read_hub_rows
 from socialjax.data.questions import Question
 from socialjax.runtime.errors import UserError, suggest
 
-STORY_SPLITS = ("train", "validation", "test")
-
 
 @dataclasses.dataclass(frozen=True)
 class _Source:
@@ -104,7 +102,7 @@ def _parse(source: str) -> _Source:
         known[key] = _Source("benchmark", key, benchmark.variants[:1])
         known |= {f"{key}:{part}": _Source("benchmark", key, (part,)) for part in benchmark.variants}
     for key in stories.NAMES:
-        known |= {f"{key}:{split}": _Source("stories", key, (split,)) for split in STORY_SPLITS}
+        known |= {f"{key}:{split}": _Source("stories", key, (split,)) for split in stories.SPLITS}
     if location in known:
         if hints:
             raise UserError(f"{location} has fixed columns. Remove '::{hint_text}'.")

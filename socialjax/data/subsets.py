@@ -11,12 +11,12 @@ def subsample(questions: Sequence[Question], limit: int) -> list[Question]:
     """Up to `limit` questions in source order, each category in proportion and each group whole."""
     groups = _linked(questions, lambda question: [question.group])
     # Where every group is larger than the limit, one group is still more use than nothing.
-    chosen = _draw(questions, groups, limit) or set(min(groups, key=len, default=[]))
+    chosen = _draw(questions, groups, limit) or sorted(groups, key=len)[0]
     return [questions[index] for index in sorted(chosen)]
 
 
 def hold_out(questions: Sequence[Question], size: int) -> tuple[list[Question], list[Question]]:
-    """(rest, held out): up to `size` questions and at most a fifth, sharing no story, cluster or group with the rest."""
+    """(rest, held out): about `size` questions and at most a fifth, with their whole stories, clusters and groups."""
     units = _linked(questions, lambda question: [question.group, question.cluster, question.story])
     limit = len(questions) // 5
     smallest = min(map(len, units), default=0)

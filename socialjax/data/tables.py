@@ -69,6 +69,8 @@ def _read_file(path: Path, is_header: IsHeader) -> list[Row]:
     if data.startswith(b"PAR1"):
         return _read_parquet(data, str(path))
     text = _decode(data, str(path))
+    if not text.strip():
+        raise UserError(f"{path} is empty. Fill it, or remove it.")
     if _suffix(path) not in (".csv", ".tsv") and ("json" in _suffix(path) or text.lstrip().startswith(("{", "["))):
         return list(_read_json(text, str(path), is_header))
     return _read_delimited(text, str(path), is_header)
@@ -110,7 +112,10 @@ def _read_json(text: str, origin: str, is_header: IsHeader) -> Iterator[Row]:
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise UserError(f"{origin}, line {line}: not valid JSON ({error}). Mend or remove the record.") from error
+            raise UserError(
+                f"{origin}, line {line}: not valid JSON at {text[start : start + 30]!r} ({error}). "
+                "Mend it: JSON has no comments, code fences, single quotes or trailing commas."
+            ) from error
         if isinstance(value, dict) and not is_header(list(value)) and start == len(text) - len(text.lstrip()):
             arrays = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
             value = arrays[0] if len(arrays) == 1 else value

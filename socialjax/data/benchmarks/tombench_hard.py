@@ -11,7 +11,7 @@ from socialjax.data.records import to_questions
 def load() -> list[Question]:
     """Its columns are found by their usual names, as for a user's file."""
     name = str(files.local_folder("tombench-hard") or "Jincenzi/ToMBench_Hard")
-    questions = []
+    questions: list[Question] = []
     clusters: dict[str, str] = {}
     for question in to_questions(read_hub_rows(name), {"id": ""}):
         id = f"tombench-hard/{len(questions) + 1}"

@@ -1,0 +1,204 @@
+"""Files as people save them give the records of a clean file, or a message that names the row."""
+
+import csv
+import gzip
+import io
+import json
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from socialjax.data.options import parse_options
+from socialjax.data.questions import LETTERS, Question
+from socialjax.data.sources import load_questions
+from socialjax.runtime.errors import UserError
+
+QUESTIONS = [
+    Question("item-1", 'Zoë says "hush";\nthen leaves.', "Where?", ("None", "NA", "here, or there"), "A"),
+    Question("item-2", "Tom’s café is shut.", "Why?", ("rain", "a strike", "a holiday"), "C"),
+]
+RECORDS = [{"story": q.story, "question": q.question, "options": q.options, "answer": q.answer} for q in QUESTIONS]
+JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+GRID = [["Context", "QUESTION", "answerA", "Option B", "choice_c", "Label"]]
+GRID += [[q.story, q.question, *q.options, q.answer] for q in QUESTIONS]
+HEADER = "story,question,options,answer\n"
+
+
+def delimited(grid, delimiter=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(grid)
+    return text.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, hints=""):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_questions(f"{tmp_path / name}{hints}")
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", JSONL.replace("\n", "\r\n\r\n")),
+        ("a.json", json.dumps(RECORDS, indent=2)),
+        ("a.json", json.dumps({"version": 1, "data": RECORDS})),
+        ("a.csv", delimited(GRID)),
+        ("a.CSV", delimited([["My questions"], [], GRID[0], GRID[1], [""] * 6, GRID[0], GRID[2]], ";")),
+        ("a.txt", delimited(GRID, "\t")),
+    ],
+    ids=range(6),
+)
+def test_text_files(read, name, text, encoding):
+    assert read(name, text.encode(encoding)) == QUESTIONS
+
+
+def test_workbook_parquet_gzip_and_folder(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Items")
+    for cells in [["Title"], [], *GRID]:
+        sheet.append(cells)
+    book.save(tmp_path / "a.xlsx")
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), tmp_path / "b.parquet")
+    (tmp_path / "c.jsonl.gz").write_bytes(gzip.compress(JSONL.encode()))
+    for path in tmp_path.iterdir():
+        assert load_questions(str(path)) == QUESTIONS
+
+    sheet.merge_cells("A4:A5")
+    book.save(tmp_path / "a.xlsx")
+    (tmp_path / "README.md").write_text("not data")
+    (tmp_path / "~$a.xlsx").write_text("a lock file")
+    questions = load_questions(str(tmp_path))
+    assert [q.id for q in questions] == [f"item-{number}" for number in range(1, 7)]
+    assert questions[0].story == questions[1].story
+
+
+def test_hugging_face_folder(tmp_path, local_datasets):
+    import datasets
+
+    (folder := tmp_path / "set").mkdir()
+    data = datasets.Dataset.from_list([record | {"answer": LETTERS.index(record["answer"])} for record in RECORDS])
+    for split in ("train", "test"):
+        data.cast_column("answer", datasets.ClassLabel(names=list("ABC"))).to_parquet(folder / f"{split}.parquet")
+    assert load_questions(f"hf:{folder}:train") == load_questions(f"hf:{folder}:default:test") == QUESTIONS
+    for source, message in [(folder, "Name one"), (f"{folder}:tset", "'test'"), (f"{folder}:x:test", "not be loaded")]:
+        with pytest.raises(UserError, match=message):
+            load_questions(f"hf:{source}")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["A. x, y", "B: z", None, float("nan")],
+        {"B": "z", "A": "x, y"},
+        {"text": ["z", "x, y"], "label": ["B", "A"]},
+        [{"label": "1", "text": "x, y"}, {"label": "2", "text": "z"}],
+        '["x, y", "z"]',
+        "['x, y', 'z']",
+        "A. x, y, B. z",
+        "(a) x, y (b) z",
+        "A) x, y\nB) z",
+        "x, y | z",
+        "x, y; z",
+    ],
+)
+def test_option_forms(value):
+    assert parse_options(value) == ("x, y", "z")
+
+
+@pytest.mark.parametrize(
+    ("answers", "hints", "expected"),
+    [
+        (["b", "(C)", "A. red", "Option B"], "", ["B", "C", "A", "B"]),
+        (["Green.", "blue"], "", ["B", "C"]),
+        ([0, 1], "", ["A", "B"]),
+        (["1", 3.0], "", ["A", "C"]),
+        ([1, 2], "::answer_as=0-based", ["B", "C"]),
+        (["A", "blue", 3, 1], "", ["A", "C", "C", "A"]),
+        ([["C", "A"], "A, B", "BC", ["B"]], "", [("A", "C"), ("A", "B"), ("B", "C"), ("B",)]),
+    ],
+)
+def test_answer_forms(read, answers, hints, expected):
+    rows = [{"story": "S", "question": "Q", "options": ["red", "green", "blue"], "answer": a} for a in answers]
+    assert [question.answer for question in read("a.json", json.dumps(rows), hints)] == expected
+
+
+def test_named_columns_and_extras(read):
+    text = "id,text,ask,options,answer,key,note\n1,S,Q,x|y,unused,B,hi\n"
+    (question,) = read("a.csv", text, "::story=text,question=ask,answer=key,id=")
+    assert question == Question("item-1", "S", "Q", ("x", "y"), "B", meta={"id": "1", "answer": "unused", "note": "hi"})
+
+
+def test_unquoted_tsv_keeps_direct_speech(read):
+    assert read("a.tsv", HEADER.replace(",", "\t") + '"Hi," she said.\tQ\tx|y\tA\n')[0].story == '"Hi," she said.'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", HEADER + "S,Q,x|y|z,1\nS,Q,x|y|z,2", "line 2: .*answer_as=0-based.*answer_as=1-based"),
+        ("a.csv", HEADER + "S,Q,x|y,0\nS,Q,x|y,2", "line 2 counts its answer from 0, but line 3 from 1"),
+        ("a.csv", HEADER + "S,Q,3|2|1,3", "line 2: .*answer_as=text"),
+        ("a.csv", HEADER + '"S\nS",Q,x|y,A\nS,Q,x|y,C', "line 4: the answer 'C'"),
+        ("a.csv", HEADER + "S,Q,x|x,x", "line 2: the answer 'x'"),
+        ("a.csv", HEADER + "S,Q,x|y,", "line 2: the answer is empty"),
+        ("a.csv", HEADER + "S,Q,x||y,A", "line 2: option B is empty"),
+        ("a.csv", HEADER + 'S,Q,"x, y",A', "line 2: needs 2 to 26 options"),
+        ("a.csv", HEADER + "S,Q,x|y,A\n,Q,x|y,A", "line 3: there is no story"),
+        ("a.csv", HEADER + "S, and more,Q,x|y,A", "line 2: 5 cells under 4"),
+        ("a.csv", HEADER + '"S,Q,x|y,A\nS,Q,x|y,A', "line 2: unbalanced quotes"),
+        ("a.csv", "id," + HEADER + "1,S,Q,x|y,A\n1,S,Q,x|y,A", "line 3: the id '1' is already used at .*line 2"),
+        ("a.csv", "text,question,options,answer\nS,Q,x|y,A", "::story=COLUMN"),
+        ("a.csv", "story,question,options,label,gold\nS,Q,x|y,A,B", "both 'label' and 'gold'"),
+        ("a.csv", "story,question,option_b,option_c,answer\nS,Q,x,y,B", "skip or repeat"),
+        ("a.csv", "S,Q,x|y,A", "no header row"),
+        ("a.csv", HEADER, "no questions"),
+        ("a.csv", (HEADER + "小红和小芳在操场上,Q,x|y,A").encode("gbk"), "line 2: not UTF-8"),
+        ("a.jsonl", JSONL + '{"story": "S', "line 3: not valid JSON"),
+        ("a.jsonl", JSONL + "7", "line 3: not a record"),
+        ("a.jsonl", '{"answer": "A", "answer": "B"}', "'answer' has two values"),
+        ("a.jsonl", "", "is empty"),
+        ("a.xlsx", b"PK\x03\x04 cut short", "not an xlsx"),
+        ("a.parquet", b"PAR1 cut short", "damaged Parquet"),
+    ],
+)
+def test_faults_name_the_place(read, name, content, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        read(name, content)
+
+
+TEXT = st.text(st.sampled_from('abAB12 ,;|"\t\né小\u2028['), min_size=1, max_size=8).map(str.strip).filter(bool)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(st.lists(st.tuples(TEXT, TEXT, st.tuples(TEXT, TEXT), st.sampled_from("AB")), min_size=1, max_size=3))
+def test_any_record_survives_being_written(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "written"
+    questions = [Question(f"item-{number}", *row) for number, row in enumerate(rows, 1)]
+    grid = [
+        ["story", "question", "A", "B", "answer"],
+        *([q.story, q.question, *q.options, q.answer] for q in questions),
+    ]
+    lines = "\n".join(json.dumps(question.to_json(), ensure_ascii=False) for question in questions)
+    for text in (lines, *(delimited(grid, delimiter) for delimiter in ",;\t")):
+        path.write_bytes(text.encode())
+        assert load_questions(str(path)) == questions
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(st.sampled_from([JSONL, delimited(GRID)]), st.integers(0, 250), st.integers(0, 9), st.binary(max_size=3))
+def test_damage_never_crashes(tmp_path_factory, text, start, length, insert):
+    path, data = tmp_path_factory.getbasetemp() / "damaged", text.encode()
+    path.write_bytes(data[:start] + insert + data[start + length :])
+    try:
+        load_questions(str(path))
+    except UserError as error:
+        assert "damaged" in str(error)
