@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import overload
 
 from socialjax.data.questions import Question
-from socialjax.data.stories import simple
+from socialjax.data.stories import hard, simple
+from socialjax.data.stories.perturb import corruptions, with_distractors
 from socialjax.runtime.errors import UserError, suggest
 
-_GENERATORS = {"stories": simple.generate}
+__all__ = ["NAMES", "SPLITS", "corruptions", "load", "with_distractors"]
+
+_GENERATORS = {"stories": simple.generate, "hard-stories": hard.generate}
 _COUNTS = {"train": 100_000, "validation": 1_200, "test": 2_400}
 
 NAMES = tuple(_GENERATORS)

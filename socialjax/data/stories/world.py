@@ -1,11 +1,10 @@
 """A simulator of who saw and heard what, and so of what everyone believes, to any depth."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 
-@dataclasses.dataclass(frozen=True)
-class Event:
+class Event(NamedTuple):
     """A fact was seen, or said, to have a value."""
 
     fact: str
@@ -18,9 +17,9 @@ class Event:
         """Whether chain[0] thinks that chain[1] thinks ... that the last of the chain took this for true."""
         if not chain:
             return self.liar is None
-        if list(chain) == [self.liar]:
-            return False
-        return chain[0] in self.witnesses | self.spies and self.witnesses.issuperset(chain[1:])
+        if chain[0] in self.spies:
+            return self.witnesses.issuperset(chain[1:])
+        return self.witnesses.issuperset(chain) and not (len(chain) == 1 and chain[0] == self.liar)
 
 
 class World:
@@ -48,4 +47,7 @@ class World:
 
     def belief(self, chain: Sequence[str], fact: str) -> str | None:
         """What chain[0] thinks that chain[1] thinks ... the fact is: None for no idea, the truth for an empty chain."""
-        return next((e.value for e in reversed(self.events) if e.fact == fact and e.reaches(chain)), None)
+        for event in reversed(self.events):
+            if event.fact == fact and event.reaches(chain):
+                return event.value
+        return None
