@@ -10,7 +10,7 @@ ENTERS = r"comes back|returns|walks back|rejoins|reappears|turns up|gets back|^I
 SPIES = r"secretly|unnoticed|unseen|[Uu]ndetected|covertly|does the same"
 LIES = r"lies to|fools|tricks|dupes"
 ASIDES = r"mentions|remarks|According to|points out"
-ENDS = r"Nobody compares notes\.|Nothing else is passed on\.|No one is filled in\."
+ENDS = r"Nobody compares notes\.|Nothing else is passed on\.|No one else is told\."
 GOOD_NEWS = "on time|going ahead|approved|available|fully funded|on its way|running normally|accepted"
 BAD_NEWS = "delayed|cancelled|refused|closed for repairs|short of money|lost in the post|out of service|rejected"
 

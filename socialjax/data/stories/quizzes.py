@@ -187,7 +187,7 @@ class WhoKnows(Quiz):
             f"Of {a} and {b}, who {view}knows {issue}?",
             (f"neither {a} nor {b}", f"only {a}", f"only {b}", f"both {a} and {b}"),
             f"{capitalise(asker)} wants someone up to date, to {scene.motive}.",
-            f"To {asker}, it is known by {{}}." if viewer else f"In fact {scene.claim(truth)}, as known by {{}}.",
+            f"{asker} thinks it is known to {{}}." if viewer else f"That {scene.claim(truth)} is known to {{}}.",
         )
 
 

@@ -88,7 +88,7 @@ _TRAIN = Wording(
         "set news": "{a} reads out a message: {claim}.|{a} announces the news that {claim}.",
         "change news": "{a} reads out an update: {claim}.|{a} announces a change: {claim}."
         "|{a} takes a call and reports that {update}.",
-        "spy": "{b} secretly sees and hears this through an open window."
+        "spy": "In passing, {b} secretly sees and hears this through a window."
         "|{b}, passing the door just then, witnesses this unnoticed.",
         "second spy": "So, separately and unseen, does {b}.",
         "lie": "In a private text, {a} lies to {b} that {update}, and {b} believes it."
@@ -135,7 +135,7 @@ _VALIDATION = Wording(
         "change thing": "{subject} is transferred to {value} by {a}.|{a} stows {subject} in {value} instead.",
         "set news": "A letter, which {a} reads aloud, says that {claim}.",
         "change news": "{a} shares a newer letter: {claim}.|{a} gives notice that {update}.",
-        "spy": "Undetected, {b} catches this through a hatch.",
+        "spy": "Undetected, {b} catches this one moment through a hatch.",
         "second spy": "So does {b}, alone and undetected, through a skylight.",
         "lie": "A private note from {a} tricks {b} into believing that {update}.",
         "aside": "According to {a}, {aside}.",
@@ -181,14 +181,14 @@ _TEST = Wording(
         "change thing": "{a} relocates {subject} to {value}.|{a} drops {subject} into {value} instead.",
         "set news": "First, {a} informs the room that {claim}.",
         "change news": "{update}, {a} tells the room.|{a} relays a bulletin: {update}.",
-        "spy": "{b} covertly observes this from the corridor.",
+        "spy": "Hurrying past outside, {b} covertly observes this.",
         "second spy": "Independently, {b} does the same from the balcony.",
         "lie": "In a private call, {a} dupes {b} into accepting that {update}.",
         "aside": "{aside}, {a} points out.",
         "leave": "{a} heads off.|Out goes {a}.",
         "return": "{a} gets back.|In comes {a} again.",
         "arrive": "{a} arrives, late.",
-        "silence": "No one is filled in.",
+        "silence": "No one else is told.",
         "later": "That evening|In the end",
         "praise": "We could not ask for better news about {subject}!",
         "think": "suppose",
