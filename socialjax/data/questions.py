@@ -1,6 +1,7 @@
 """The record of one multiple-choice question."""
 
 import dataclasses
+import random
 import string
 from collections.abc import Mapping
 from typing import Any
@@ -28,6 +29,13 @@ class Question:
     @property
     def gold(self) -> frozenset[str]:
         return frozenset([self.answer] if isinstance(self.answer, str) else self.answer)
+
+    def shuffled(self, seed: int) -> "Question":
+        """The same question with its options in an order that follows from the seed and its id."""
+        order = random.Random(f"{seed}/{self.id}").sample(range(len(self.options)), len(self.options))
+        gold = tuple(LETTERS[new] for new, old in enumerate(order) if LETTERS[old] in self.gold)
+        answer = gold[0] if isinstance(self.answer, str) else gold
+        return dataclasses.replace(self, options=tuple(self.options[old] for old in order), answer=answer)
 
     def to_json(self) -> dict[str, Any]:
         """The record as a user would write it, without the optional fields that are unset."""

@@ -1,0 +1,60 @@
+"""The fields that every method has. docs/configs.md explains each."""
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import FieldReference, placeholder
+
+
+def optimizer(learning_rate: float) -> dict:
+    return {
+        "learning_rate": learning_rate,
+        "warmup_steps": 0,
+        "decay_steps": placeholder(int),
+        "weight_decay": 0.0,
+        "max_grad_norm": FieldReference(1.0, float),
+        "b1": 0.9,
+        "b2": 0.999,
+    }
+
+
+def base_config(method: str) -> ConfigDict:
+    return ConfigDict(
+        {
+            "method": method,
+            "seed": 0,
+            "mesh": {"tp": 1},
+            "model": {
+                "name": "",
+                "dtype": "auto",
+                "thinking": False,
+                "remat": False,
+                "lora_rank": 0,
+                "lora_alpha": 16.0,
+                "lora_targets": "_proj",
+                "scratch": {"layers": 3, "width": 128, "heads": 4, "vocab": 1000},
+            },
+            "sampler": {"max_new_tokens": 256, "temperature": 1.0, "top_k": 0, "top_p": 1.0},
+            "sft": {"steps": 0, "batch_size": 32, "micro_batch": 4, "optimizer": optimizer(1e-5)},
+            "grpo": {
+                "steps": 600,
+                "prompts": 32,
+                "group_size": 5,
+                "micro_batch": 1,
+                "beta": 0.04,
+                "variant": "grpo",
+                "clip_low": placeholder(float),
+                "clip_high": placeholder(float),
+                "updates": 1,
+                "resample_rounds": 3,
+                "shuffle_rewards": False,
+                "optimizer": optimizer(5e-7),
+            },
+            "eval": {
+                "every": 50,
+                "validation_size": 256,
+                "limit": FieldReference(None, int),
+                "batch_size": 64,
+                "temperature": 0.0,
+            },
+            "checkpoint": {"every": 50, "keep": 1},
+        }
+    )

@@ -1,0 +1,130 @@
+"""Social-R1. docs/social_r1.md gives what each preset has been measured to do.
+
+socialjax train --config=social_r1:tiny        from scratch, no download; minutes on two cores
+socialjax train --config=social_r1:cpu         SmolLM2-135M-Instruct with LoRA; under 15 minutes on two cores
+socialjax train --config=social_r1:colab       Qwen3-0.6B with LoRA on one chip
+socialjax train --config=social_r1:qwen3-4b    the paper's sizes, for accelerators; also qwen3-8b
+"""
+
+from ml_collections import ConfigDict
+
+from socialjax.configs.common import base_config
+from socialjax.evaluation.prompting import INSTRUCTION
+from socialjax.runtime.errors import UserError, suggest
+
+# The warm start teaches the stages, and on a CPU every token of the prompt costs.
+_BRIEF = "Reason inside <{tag}></{tag}>, then put the letter inside <answer></answer>."
+
+_WARM_STARTED = {
+    "data.train": "stories:train",
+    "data.eval": "stories:test",
+    "data.warm_start": "stories:train",
+    "prompt.instruction": _BRIEF,
+    "sampler.max_new_tokens": 80,
+    "reward.length.min_tokens": 30,
+    "reward.length.max_tokens": 76,
+    "reward.length.falloff": 10.0,
+}
+_PAPER = {"model.thinking": True, "model.remat": True, "prompt.tag": "think", "sampler.max_new_tokens": 2560}
+
+PRESETS: dict[str, dict] = {
+    "tiny": {
+        **_WARM_STARTED,
+        "model.name": "scratch",
+        "model.dtype": "float32",
+        "sampler.max_new_tokens": 48,
+        "sft.steps": 150,
+        "sft.batch_size": 16,
+        "sft.micro_batch": 16,
+        "sft.optimizer.learning_rate": 2e-3,
+        "sft.optimizer.warmup_steps": 20,
+        "grpo.steps": 150,
+        "grpo.prompts": 16,
+        "grpo.group_size": 8,
+        "grpo.micro_batch": 16,
+        "grpo.beta": 0.0,
+        "grpo.optimizer.learning_rate": 2e-4,
+        "reward.curriculum.steps": 150,
+        "eval.limit": 600,
+        "eval.validation_size": 200,
+        "eval.batch_size": 200,
+    },
+    "cpu": {
+        **_WARM_STARTED,
+        "model.name": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "model.lora_rank": 16,
+        "model.lora_alpha": 32.0,
+        "sft.steps": 70,
+        "sft.batch_size": 4,
+        "sft.optimizer.learning_rate": 1e-3,
+        "sft.optimizer.warmup_steps": 4,
+        "sft.optimizer.decay_steps": 66,
+        "grpo.steps": 8,
+        "grpo.prompts": 4,
+        "grpo.group_size": 4,
+        "grpo.micro_batch": 2,
+        "grpo.optimizer.learning_rate": 5e-5,
+        "reward.curriculum.steps": 8,
+        "eval.every": 8,
+        "eval.limit": 96,
+        "eval.validation_size": 32,
+        "eval.batch_size": 32,
+        "checkpoint.every": 4,
+    },
+    "colab": {
+        **_WARM_STARTED,
+        "model.name": "Qwen/Qwen3-0.6B",
+        "model.remat": True,
+        "model.lora_rank": 16,
+        "model.lora_alpha": 32.0,
+        "data.train": "hard-stories:train",
+        "data.eval": "hard-stories:test",
+        "data.warm_start": "hard-stories:train",
+        "sampler.max_new_tokens": 192,
+        "reward.length.min_tokens": 50,
+        "reward.length.max_tokens": 180,
+        "reward.length.falloff": 20.0,
+        "sft.steps": 60,
+        "sft.batch_size": 16,
+        "sft.optimizer.learning_rate": 3e-4,
+        "sft.optimizer.warmup_steps": 5,
+        "grpo.steps": 60,
+        "grpo.prompts": 8,
+        "grpo.optimizer.learning_rate": 2e-5,
+        "reward.curriculum.steps": 60,
+        "eval.every": 20,
+        "eval.limit": 384,
+        "eval.validation_size": 96,
+        "eval.batch_size": 32,
+        "checkpoint.every": 10,
+    },
+    "qwen3-4b": {**_PAPER, "model.name": "Qwen/Qwen3-4B", "eval.temperature": 0.6},
+    "qwen3-8b": {**_PAPER, "model.name": "Qwen/Qwen3-8B", "eval.temperature": 0.6},
+}
+
+
+def get_config(preset: str) -> ConfigDict:
+    if preset not in PRESETS:
+        raise UserError(f"social_r1 has no preset {preset!r}. {suggest(preset, PRESETS)}")
+    config = base_config("social_r1")
+    config.data = {
+        "train": "hard-stories:train",
+        "eval": "tombench",
+        "warm_start": "hard-stories:train",
+        "max_prompt_tokens": 1024,
+    }
+    config.prompt = {"tag": "thinking", "instruction": INSTRUCTION}
+    config.reward = {
+        "weights": {"outcome": 2.0, "structure": 1.0, "length": 1.0, "custom": 1.0},
+        "custom": "",
+        "curriculum": {"start": 0.0, "end": 1.0, "steps": 600},
+        "length": {
+            "min_tokens": 400,
+            "max_tokens": 2500,
+            "falloff": 200.0,
+            "free_repetition": 0.1,
+            "repetition_slope": 8.0,
+        },
+    }
+    config.lock().update_from_flattened_dict(PRESETS[preset])
+    return config

@@ -1,0 +1,3 @@
+from socialjax.cli.main import main
+
+main()

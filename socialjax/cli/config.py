@@ -1,0 +1,67 @@
+"""`--config=method:preset` and its `--config.field=value` overrides."""
+
+import math
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from socialjax import methods
+from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.plugins import load_function
+from socialjax.runtime.run_folder import flatten
+
+_PREFIX = "--config."
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def load_config(spec: str, overrides: Sequence[str] = ()) -> ConfigDict:
+    where, colon, preset = spec.rpartition(":")
+    if not colon:
+        raise UserError(
+            f"--config={spec} names no preset. Write METHOD:PRESET or FILE.py:PRESET, as in social_r1:tiny."
+        )
+    if not where.endswith(".py"):
+        known = [module.name for module in pkgutil.iter_modules(methods.__path__)]
+        if where not in known:
+            raise UserError(f"There is no method {where!r}. {suggest(where, known)}")
+        where = f"socialjax.configs.{where}"
+    config = load_function(where, "get_config")(preset).lock()
+
+    words = iter(overrides)
+    for word in words:
+        if not word.startswith(_PREFIX):
+            raise UserError(f"{word!r} is not understood. A config field is set with {_PREFIX}FIELD=VALUE.")
+        name, equals, text = word.removeprefix(_PREFIX).partition("=")
+        if not equals and (text := next(words, "--")).startswith("--"):
+            raise UserError(f"{word} has no value. Write {word}=VALUE.")
+        _override(config, name, text)
+    return config
+
+
+def _override(config: ConfigDict, name: str, text: str) -> None:
+    fields = flatten(config.to_dict())
+    if name not in fields:
+        raise UserError(f"The config has no field {name!r}. {suggest(name, fields)}")
+    parent, _, leaf = name.rpartition(".")
+    section = config[parent] if parent else config
+    kind = section.get_type(leaf)
+    try:
+        section[leaf] = None if text.lower() == "none" and _is_optional(section, leaf) else _convert(text, kind)
+    except (KeyError, ValueError):
+        raise UserError(f"{name} takes a value of type {kind.__name__}, not {text!r}.") from None
+
+
+def _is_optional(section: ConfigDict, leaf: str) -> bool:
+    """Declared with `placeholder`."""
+    return section[leaf] is None or dict(section.items(preserve_field_references=True))[leaf] is not section[leaf]
+
+
+def _convert(text: str, kind: type) -> Any:
+    if kind is bool:
+        return _BOOLEANS[text.lower()]
+    value = kind(text)
+    if kind is float and not math.isfinite(value):
+        raise ValueError(text)
+    return value

@@ -1,0 +1,108 @@
+"""Score a model, a run or a server on a set of questions. The same command resumes."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from socialjax.cli.export import PROMPT_FILE, prompt_settings
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import read_json, write_json
+from socialjax.runtime.run_folder import is_run, open_run, read_config
+
+if TYPE_CHECKING:
+    from socialjax.evaluation.prompting import Prompting
+    from socialjax.evaluation.responders import Responder
+
+_DEFAULTS = {"tag": "thinking", "instruction": None, "thinking": False, "max_new_tokens": 512}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, help="a hub name, a model folder, a run folder or, with --url, a server's model")
+    add("--data", required=True, help="a benchmark, generated stories, a file or hf:NAME")
+    add("--workdir", required=True, help="where the records and results go")
+    add("--limit", type=int, help="score a fixed sample of this many questions")
+    add("--step", help="of a run folder: a GRPO step, 0 for the warm start, or 'best' (default: the latest)")
+    add("--url", help="an OpenAI-compatible server, such as http://localhost:8000/v1")
+    add("--max_calls", type=int, help="stop after this many requests to the server")
+    add("--mode", choices=("generate", "likelihood"), default="generate")
+    add("--shuffle_options", action="store_true", help="put each question's options in a random order")
+    add("--temperature", type=float, default=0.0, help="default: 0, greedy")
+    add("--seed", type=int, default=0)
+    add("--batch_size", type=int, default=16)
+    add("--dtype", choices=("auto", "float32", "bfloat16"), default="auto")
+    add("--tp", type=int, default=1, help="devices that each weight matrix is split over")
+    trained = parser.add_argument_group("prompting", "For a run or an export, these default to how it was trained.")
+    trained.add_argument("--max_new_tokens", type=int, help="default: 512")
+    trained.add_argument("--tag", help="the reasoning tag (default: thinking)")
+    trained.add_argument("--instruction", help="the system message; {tag} stands for the tag")
+    trained.add_argument("--thinking", action=argparse.BooleanOptionalAction, help="the template's own thinking mode")
+
+
+def run(args: argparse.Namespace) -> None:
+    from socialjax.data.sources import load_questions
+    from socialjax.evaluation import intervals, scoring, tables
+    from socialjax.evaluation.prompting import INSTRUCTION, Prompting
+    from socialjax.runtime.mesh import describe_devices
+
+    _resolve(args)
+    prompting = Prompting(args.tag, INSTRUCTION if args.instruction is None else args.instruction)
+    questions = list(load_questions(args.data, limit=args.limit))
+    if args.shuffle_options:
+        questions = [question.shuffled(args.seed) for question in questions]
+    config = {name: value for name, value in vars(args).items() if name not in ("run", "overrides", "workdir")}
+    may_change = ("limit", "batch_size", "tp", "max_calls")
+    with open_run(args.workdir, config, describe_devices(), may_change) as folder:
+        respond = _responder(args, prompting, folder)
+        records = scoring.answer_all(respond, questions, args.tag, args.batch_size, folder / "records.jsonl")
+        summary = scoring.summarise(records)
+        write_json(folder / "results.json", {"data": args.data, "scores": summary})
+    tables.print_scores(args.data, {args.model: summary}, tables.RATES if args.mode == "generate" else ["accuracy"])
+    if len(summary["by_category"]) > 1:
+        rows = [[name, str(one["count"]), intervals.percent(one)] for name, one in summary["by_category"].items()]
+        tables.print_table("By category", ["", "items", "accuracy"], rows)
+
+
+def _resolve(args: argparse.Namespace) -> None:
+    """Fills in what a run or an export knows, and pins `step`, so that a resume meets the same weights."""
+    from socialjax.training.saved import checkpoint_name
+
+    folder = Path(args.model).expanduser()
+    saved: dict[str, Any] = {}
+    if not args.url and is_run(folder):
+        args.step = checkpoint_name(folder, args.step)
+        saved = prompt_settings(read_config(folder))
+    elif args.step:
+        raise UserError(f"--step needs a run folder, and {args.model} is not one. Leave it out.")
+    elif not args.url and (folder / PROMPT_FILE).is_file():
+        saved = read_json(folder / PROMPT_FILE)
+    if args.url and args.mode == "likelihood":
+        raise UserError("A server gives no likelihoods of options. Use --mode=generate.")
+    if args.batch_size < 1:
+        raise UserError(f"--batch_size is {args.batch_size}. It must be at least 1.")
+    for name, default in _DEFAULTS.items():
+        if getattr(args, name) is None:
+            setattr(args, name, saved.get(name, default))
+
+
+def _responder(args: argparse.Namespace, prompting: "Prompting", workdir: Path) -> "Responder":
+    from socialjax.evaluation import responders
+    from socialjax.model.policy import PolicySettings, load_policy
+    from socialjax.runtime.http import ChatClient
+    from socialjax.runtime.mesh import announce_devices, make_mesh
+    from socialjax.sampling.choice import SamplerSettings
+    from socialjax.training.saved import load_trained
+
+    sampler = SamplerSettings(args.max_new_tokens, args.temperature)
+    if args.url:
+        client = ChatClient(args.url, args.model, workdir / "cache", max_calls=args.max_calls)
+        return responders.by_server(client, prompting, sampler)
+    mesh = make_mesh(args.tp)
+    announce_devices(mesh)
+    if args.step:
+        policy = load_trained(Path(args.model).expanduser(), args.step, mesh, dtype=args.dtype, thinking=args.thinking)
+    else:
+        policy = load_policy(args.model, PolicySettings(args.dtype, args.thinking), mesh)
+    if args.mode == "likelihood":
+        return responders.by_likelihood(policy, args.batch_size)
+    return responders.by_generation(policy, prompting, sampler, args.batch_size, args.seed)

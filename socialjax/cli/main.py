@@ -1,0 +1,63 @@
+"""Train and evaluate language models for social intelligence."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from socialjax.runtime.errors import UserError
+
+COMMANDS = ("train", "eval", "data", "export")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parse(sys.argv[1:] if argv is None else argv)
+    _show_logs()
+    try:
+        args.run(args)
+    except UserError as error:
+        _exit(2, f"error: {error}")
+    except BrokenPipeError:  # as in `socialjax data ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _exit(2, f"error: {error}. Mend that and run the same command again.")
+    except KeyboardInterrupt:
+        _exit(130, "Interrupted. The same command goes on from what was last saved.")
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="socialjax", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"socialjax.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args, args_left = parser.parse_known_args(argv)
+    if args_left and "config" not in args:
+        parser.error(f"unrecognized arguments: {' '.join(args_left)}")
+    args.overrides = args_left
+    return args
+
+
+def _show_logs() -> None:
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # it would advise installing PyTorch
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    logger = logging.getLogger("socialjax")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def _exit(status: int, message: str) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Benchmark scores, analyses and intervals."""

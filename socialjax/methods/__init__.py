@@ -1,0 +1,1 @@
+"""One folder per method. Each has a `train(config, workdir)`, and none imports another."""

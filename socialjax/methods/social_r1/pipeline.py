@@ -1,0 +1,112 @@
+"""Social-R1 from start to end: evaluate the base model, warm start, evaluate, GRPO, evaluate."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from socialjax.data.questions import Question
+from socialjax.evaluation import intervals, scoring, tables
+from socialjax.evaluation.prompting import describe
+from socialjax.evaluation.responders import by_generation
+from socialjax.methods.social_r1.datasets import Datasets, require_reasoning
+from socialjax.methods.social_r1.rollout import QuestionRollout
+from socialjax.methods.social_r1.settings import Settings
+from socialjax.model import scratch
+from socialjax.model.policy import Policy, load_policy
+from socialjax.runtime.files import write_json
+from socialjax.runtime.mesh import announce_devices, describe_devices, make_mesh
+from socialjax.runtime.run_folder import open_run
+from socialjax.training.grpo import reinforce
+from socialjax.training.saved import SCRATCH, base_model, pinned_name
+from socialjax.training.sft import fine_tune
+from socialjax.training.stage import MAY_CHANGE_ON_RESUME, Run, Validation
+
+log = logging.getLogger(__name__)
+
+
+def train(config: ConfigDict, workdir: str | Path) -> dict:
+    """Runs the stages that `workdir` still lacks. Returns what it writes to results.json."""
+    settings, data = Settings.from_config(config), Datasets.from_config(config)
+    mesh = make_mesh(config.mesh.tp)
+    announce_devices(mesh)
+    _announce_departures(config)
+    stored = config.to_dict()
+    stored["model"]["name"] = pinned_name(config.model.name)
+    with open_run(workdir, stored, describe_devices(), (*MAY_CHANGE_ON_RESUME, "data.max_prompt_tokens")) as folder:
+        run = Run(folder, config.seed, config.checkpoint.every, config.checkpoint.keep)
+        if config.model.name == SCRATCH and not (folder / "base" / "config.json").exists():
+            _create_scratch_model(folder / "base", config, settings, data)
+        name = base_model(folder, config.model.name)
+        policy = load_policy(name, settings.policy, mesh, train=True, seed=config.seed)
+        records = _run_stages(run, policy, config, settings, data)
+        return _report(run, config, records)
+
+
+def _run_stages(
+    run: Run, policy: Policy, config: ConfigDict, settings: Settings, data: Datasets
+) -> dict[str, list[scoring.Record]]:
+    prompting, chat, batch_size = settings.prompting, policy.chat, config.eval.batch_size
+    rollout = QuestionRollout(data.train, settings, config.seed)
+    rollout.check_prompts(chat, config.data.max_prompt_tokens)
+
+    def answer(policy: Policy, questions: Sequence[Question], name: str | None = None) -> list[scoring.Record]:
+        respond = by_generation(policy, prompting, settings.eval_sampler, batch_size, config.seed)
+        path = run.folder / "evals" / f"{name}.jsonl" if name else None
+        return scoring.answer_all(respond, questions, prompting.tag, batch_size, path)
+
+    def validate(policy: Policy) -> dict[str, float]:
+        summary = scoring.summarise(answer(policy, data.validation))
+        return {name: summary[name]["mean"] for name in ("accuracy", "format")}
+
+    def demonstration(question: Question) -> tuple[list[int], list[int]]:
+        require_reasoning(question)
+        reply = prompting.sound_reply(question).removeprefix(opening + "\n" if opening else "")
+        return chat.prompt(prompting.messages(question)), chat.reply(reply)
+
+    opening = prompting.opening(chat)
+    records = {"base": answer(policy, data.test, "base")}
+    if settings.sft.steps:
+        policy = fine_tune(run, policy, settings.sft, data.warm_start, demonstration)
+        records["warm_start"] = answer(policy, data.test, "warm_start")
+    if steps := settings.grpo.steps:
+        validation = Validation(config.eval.every, validate, "accuracy") if data.validation else None
+        policy = reinforce(run, policy, settings.grpo, settings.sampler, rollout, validation)
+        records["grpo"] = answer(policy, data.test, f"grpo_{steps}")
+    return records
+
+
+def _report(run: Run, config: ConfigDict, records: Mapping[str, list[scoring.Record]]) -> dict:
+    scores = {name: scoring.summarise(stage) for name, stage in records.items()}
+    results: dict = {"data": config.data.eval, "scores": scores}
+    tables.print_scores(f"Held-out {config.data.eval}", scores)
+    if "grpo" in records:
+        start = "warm_start" if "warm_start" in records else "base"
+        results["grpo_gain"] = scoring.paired_gain(records[start], records["grpo"])
+        print(f"GRPO against {start}, paired: {intervals.percent(results['grpo_gain'], '+')} points")
+    best = run.checkpoints("best")
+    if (step := best.latest()) is not None:
+        results["best"] = {"step": step, "validation": best.info(step)}
+        print(f"Best on validation: GRPO step {step}, accuracy {results['best']['validation']['accuracy']:.1%}")
+    write_json(run.folder / "results.json", results)
+    print(f"Run folder: {run.folder}")
+    return results
+
+
+def _create_scratch_model(folder: Path, config: ConfigDict, settings: Settings, data: Datasets) -> None:
+    prompting = settings.prompting
+    questions = [*data.warm_start[:1000], *data.train[:1000]]
+    texts = [f"{describe(question)}\n{question.reasoning or ''}" for question in questions]
+    phrases = [prompting.system, *(f"<{end}{tag}>" for tag in (prompting.tag, "answer") for end in ("", "/"))]
+    scratch.create(folder, scratch.ScratchSize(**config.model.scratch), texts, phrases, config.seed)
+
+
+def _announce_departures(config: ConfigDict) -> None:
+    log.info("Departures from the paper:")
+    log.info("- no content reward, and structure is scored by a rule on stage labels instead of a judge")
+    log.info("- trains on %s, as the paper's questions are not public (data.train)", config.data.train)
+    if config.sft.steps:
+        log.info("- a warm start (sft.steps=0 removes it)")
+    if config.model.lora_rank:
+        log.info("- LoRA (model.lora_rank=0 trains all weights)")

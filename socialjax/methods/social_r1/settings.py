@@ -1,0 +1,72 @@
+"""A config as typed settings. Building them checks it, so a mistake shows before any model loads."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from ml_collections import ConfigDict
+
+from socialjax.evaluation.prompting import Prompting
+from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Term
+from socialjax.methods.social_r1.stages import structure_by_rule
+from socialjax.model.policy import PolicySettings
+from socialjax.rl.update import Optimizer
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.plugins import load_function
+from socialjax.sampling.choice import SamplerSettings
+from socialjax.training.grpo import GrpoSettings
+from socialjax.training.saved import policy_settings
+from socialjax.training.sft import SftSettings
+from socialjax.training.stage import require_at_least
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    policy: PolicySettings
+    prompting: Prompting
+    sampler: SamplerSettings
+    eval_sampler: SamplerSettings
+    sft: SftSettings
+    grpo: GrpoSettings
+    weights: Mapping[str, float]
+    window: LengthWindow
+    curriculum: Curriculum
+    terms: Mapping[str, Term]  # beyond format, outcome and length
+
+    @classmethod
+    def from_config(cls, config: ConfigDict) -> "Settings":
+        fields = config.to_dict()
+        reward = fields["reward"]
+        require_at_least(0, "reward.weights.", **reward["weights"])
+        require_at_least(0, "eval.", validation_size=config.eval.validation_size)
+        require_at_least(1, "eval.", every=config.eval.every, batch_size=config.eval.batch_size)
+        require_at_least(1, "checkpoint.", **fields["checkpoint"])
+        if config.grpo.steps and not config.sampler.temperature > 0:
+            raise UserError("GRPO needs samples that differ. Set sampler.temperature above 0.")
+        sampler = SamplerSettings(**fields["sampler"])
+        return cls(
+            policy=policy_settings(fields["model"]),
+            prompting=Prompting(**fields["prompt"]),
+            sampler=sampler,
+            eval_sampler=SamplerSettings(sampler.max_new_tokens, config.eval.temperature),
+            sft=SftSettings(**fields["sft"] | {"optimizer": Optimizer(**fields["sft"]["optimizer"])}),
+            grpo=GrpoSettings(**fields["grpo"] | {"optimizer": Optimizer(**fields["grpo"]["optimizer"])}),
+            weights=reward["weights"],
+            window=LengthWindow(**reward["length"]),
+            curriculum=Curriculum(**reward["curriculum"]),
+            terms={"structure": lambda samples: [structure_by_rule(sample.reasoning) for sample in samples]}
+            | ({"custom": _custom_term(reward["custom"])} if reward["custom"] else {}),
+        )
+
+
+def _custom_term(spec: str) -> Term:
+    where, colon, name = spec.rpartition(":")
+    if not colon:
+        raise UserError(f"reward.custom is {spec!r}. Write FILE.py:FUNCTION or MODULE:FUNCTION.")
+    function = load_function(where, name)
+
+    def number(value: object) -> float:
+        if value is not None and not hasattr(value, "__float__"):
+            raise UserError(f"{spec} returned {value!r}. Return a number, or None for no score.")
+        return float("nan") if value is None else float(value)  # type: ignore[arg-type]
+
+    return lambda samples: [number(function(sample)) for sample in samples]

@@ -1,0 +1,180 @@
+"""One decoder for Qwen2, Qwen2.5, Qwen3 and Llama. Weights keep their Hugging Face names and [out, in] layout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from socialjax.model.architecture import Architecture
+from socialjax.model.attention import CacheAttention, Heads, TreeAttention, pack
+from socialjax.runtime.mesh import constrain
+
+Variables = dict[str, PyTree]  # the collection "params", and "lora" if there is an adapter
+Hidden = Float[Array, "rows time width"]
+Rotation = tuple[Float[Array, "rows time 1 half_head_dim"], Float[Array, "rows time 1 half_head_dim"]]
+Attention = TreeAttention | CacheAttention
+
+NO_TOKEN = -1e30  # the logit of an id that has no text; finite, so that p * log p is 0
+_init = nn.initializers.normal(0.02)
+
+
+def project(x: Float[Array, "*batch inputs"], weight: Float[Array, "outputs inputs"]) -> Float[Array, "*batch outputs"]:
+    return jnp.einsum("...i,oi->...o", x, weight.astype(x.dtype))
+
+
+def rotate(x: Heads, rotation: Rotation) -> Heads:
+    cos, sin = rotation
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1).astype(x.dtype)
+
+
+class Linear(nn.Module):
+    outputs: int
+    use_bias: bool
+
+    @nn.compact
+    def __call__(self, x: Hidden) -> Float[Array, "rows time outputs"]:
+        y = project(x, self.param("weight", _init, (self.outputs, x.shape[-1])))
+        if self.has_variable("lora", "a"):
+            down, up, scale = (self.get_variable("lora", name) for name in ("a", "b", "scale"))
+            y += project(project(x, down), up * jax.lax.stop_gradient(scale))
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.outputs,)).astype(y.dtype)
+        return y
+
+
+class RMSNorm(nn.Module):
+    eps: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+        weight = self.param("weight", nn.initializers.ones, x.shape[-1:])
+        wide = x.astype(jnp.float32)
+        normed = wide * jax.lax.rsqrt(jnp.mean(wide**2, axis=-1, keepdims=True) + self.eps)
+        return normed.astype(x.dtype) * weight.astype(x.dtype)
+
+
+class SelfAttention(nn.Module):
+    arch: Architecture
+
+    @nn.compact
+    def __call__(self, x: Hidden, cache: Any, rotation: Rotation, attention: Attention) -> tuple[Hidden, Any]:
+        arch = self.arch
+
+        def heads(name: str, count: int) -> Heads:
+            return Linear(count * arch.head_dim, arch.qkv_bias, name=name)(x).reshape(*x.shape[:2], count, -1)
+
+        q, k, v = heads("q_proj", arch.heads), heads("k_proj", arch.kv_heads), heads("v_proj", arch.kv_heads)
+        if arch.qk_norm:
+            q, k = RMSNorm(arch.norm_eps, name="q_norm")(q), RMSNorm(arch.norm_eps, name="k_norm")(k)
+        mixed, cache = attention(rotate(q, rotation), rotate(k, rotation), v, cache)
+        return Linear(arch.width, arch.out_bias, name="o_proj")(mixed.reshape(*x.shape[:2], -1)), cache
+
+
+class MLP(nn.Module):
+    arch: Architecture
+
+    @nn.compact
+    def __call__(self, x: Hidden) -> Hidden:
+        gate = Linear(self.arch.mlp_width, self.arch.mlp_bias, name="gate_proj")(x)
+        up = Linear(self.arch.mlp_width, self.arch.mlp_bias, name="up_proj")(x)
+        return Linear(self.arch.width, self.arch.mlp_bias, name="down_proj")(nn.silu(gate) * up)
+
+
+class Block(nn.Module):
+    arch: Architecture
+    mesh: Mesh | None
+
+    @nn.compact
+    def __call__(self, x: Hidden, cache: Any, rotation: Rotation, attention: Attention) -> tuple[Hidden, Any]:
+        x = constrain(x, self.mesh, "fsdp")
+        normed = RMSNorm(self.arch.norm_eps, name="input_layernorm")(x)
+        attended, cache = SelfAttention(self.arch, name="self_attn")(normed, cache, rotation, attention)
+        x += attended
+        x += MLP(self.arch, name="mlp")(RMSNorm(self.arch.norm_eps, name="post_attention_layernorm")(x))
+        return x, cache
+
+
+class Decoder(nn.Module):
+    arch: Architecture
+    dtype: DTypeLike = jnp.float32  # of the computation, whatever the weights are stored in
+    mesh: Mesh | None = None
+    remat: bool = False  # recompute each layer in the backward pass instead of storing its activations
+    unrolled: bool = False  # take weights as `unstack` gives them; slower to compile, faster to decode
+    text_vocab: int | None = None  # the tokenizer's size, where the output layer is wider
+
+    def setup(self) -> None:
+        table = (self.arch.vocab, self.arch.width)
+        self.embedding = self.param("embed_tokens", _init, table)
+        self.head = self.embedding if self.arch.tied_head else self.param("lm_head", _init, table)
+        self.norm = RMSNorm(self.arch.norm_eps)
+        if self.unrolled:
+            self.blocks = [Block(self.arch, self.mesh) for _ in range(self.arch.layers)]
+        else:
+            self.layers = nn.scan(
+                nn.remat(Block, prevent_cse=False) if self.remat else Block,
+                variable_axes={"params": 0, "lora": 0},
+                split_rngs={"params": True},
+                in_axes=(0, nn.broadcast, nn.broadcast),
+                length=self.arch.layers,
+            )(self.arch, self.mesh)
+
+    def __call__(
+        self, tokens: Int[Array, "batch time"], mask: Bool[Array, "batch time"] | None = None
+    ) -> Float[Array, "batch time vocab"]:
+        """The logits of the whole output layer. `mask` is false on padding, which may stand anywhere."""
+        mask = jnp.ones(jnp.shape(tokens), bool) if mask is None else jnp.asarray(mask, bool)
+        (hidden,), _ = self.read_trees([jnp.asarray(tokens)], [mask])
+        return project(hidden, self.head).astype(jnp.float32)
+
+    def read_trees(
+        self, tokens: Sequence[Int[Array, "trees*nodes time"]], masks: Sequence[Bool[Array, "trees*nodes time"]]
+    ) -> tuple[list[Hidden], PyTree]:
+        """Each level's final hidden states, and its keys and values in every layer."""
+        attention = TreeAttention(tuple(masks))
+        hidden, cache = self.read(pack(tokens, len(tokens[0])), attention.positions(), attention, None)
+        return attention.unpack(hidden), cache
+
+    def read(
+        self, tokens: Int[Array, "rows time"], positions: Int[Array, "rows time"], attention: Attention, cache: PyTree
+    ) -> tuple[Hidden, PyTree]:
+        x = jnp.asarray(self.embedding)[tokens].astype(self.dtype)
+        angles = positions[..., None, None] * self.arch.rope_frequencies()
+        rotation = jnp.cos(angles), jnp.sin(angles)
+        if self.unrolled:
+            cache = list(cache)
+            for index, block in enumerate(self.blocks):
+                x, cache[index] = block(x, cache[index], rotation, attention)
+        else:
+            x, cache = self.layers(x, cache, rotation, attention)
+        return self.norm(x), cache
+
+    def log_softmax(self, hidden: Hidden, temperature: float) -> Float[Array, "rows time vocab"]:
+        """The policy's distribution over the next token. Sampler, learner and reference all take it from here."""
+        logits = project(hidden, self.head).astype(jnp.float32) / temperature
+        if self.text_vocab is not None and self.text_vocab < self.arch.vocab:
+            logits = jnp.where(jnp.arange(self.arch.vocab) < self.text_vocab, logits, NO_TOKEN)
+        return nn.log_softmax(constrain(logits, self.mesh, "fsdp", None, "tp"))
+
+    @nn.nowrap
+    def init_params(self, key: Array) -> PyTree:
+        return self.init(key, jnp.zeros((1, 1), jnp.int32))["params"]
+
+
+def split_layers(stacked: PyTree) -> list[PyTree]:
+    leaves, structure = jax.tree.flatten(stacked)
+    return [structure.unflatten(layer) for layer in zip(*map(jnp.unstack, leaves), strict=True)]
+
+
+def unstack(variables: Variables) -> Variables:
+    """Weights for an unrolled decoder: an array per layer instead of one stack."""
+    return {
+        collection: {name: value for name, value in tree.items() if name != "layers"}
+        | {f"blocks_{index}": layer for index, layer in enumerate(split_layers(tree["layers"]))}
+        for collection, tree in variables.items()
+    }

@@ -1,0 +1,45 @@
+"""Low-rank adapters (Hu et al. 2021, arXiv 2106.09685): W x + (alpha / rank) B A x.
+
+An adapter is the variable collection "lora". It carries its own scale, so a checkpoint needs no settings to be read.
+"""
+
+import re
+
+import jax
+import jax.numpy as jnp
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import Array, Float, PyTree
+
+from socialjax.model.decoder import Variables
+from socialjax.runtime.errors import UserError
+
+
+def init_adapter(params: PyTree, key: Array, rank: int, alpha: float, targets: str) -> PyTree:
+    """An adapter that changes nothing yet, on the layer matrices whose names match the expression `targets`."""
+    matrices = {path[:-1]: w for path, w in flatten_dict(params).items() if path[0] == "layers" and w.ndim == 3}
+    try:
+        chosen = sorted(path for path in matrices if re.search(targets, ".".join(path)))
+    except re.error as error:
+        raise UserError(f"The LoRA targets {targets!r} are not a regular expression: {error}.") from None
+    if not chosen:
+        names = ", ".join(".".join(path) for path in matrices)
+        raise UserError(f"The LoRA targets {targets!r} match no weight. Match some of: {names}.")
+    adapter = {}
+    for path, subkey in zip(chosen, jax.random.split(key, len(chosen)), strict=True):
+        layers, outputs, inputs = matrices[path].shape
+        adapter[path] = {
+            "a": jax.random.uniform(subkey, (layers, rank, inputs), minval=-1, maxval=1) * inputs**-0.5,
+            "b": jnp.zeros((layers, outputs, rank)),
+            "scale": jnp.full((layers,), alpha / rank, jnp.float32),
+        }
+    return unflatten_dict(adapter)
+
+
+def merged_weight(variables: Variables, path: tuple[str, ...]) -> Float[Array, "..."]:
+    """One weight in float32, with its adapter added if it has one."""
+    weight = flatten_dict(variables["params"])[path].astype(jnp.float32)
+    adapter = flatten_dict(variables.get("lora", {}))
+    if path[-1] != "weight" or (*path[:-1], "a") not in adapter:
+        return weight
+    down, up, scale = (adapter[*path[:-1], name] for name in ("a", "b", "scale"))
+    return weight + jnp.einsum("l,lor,lri->loi", scale, up, down, precision="highest")

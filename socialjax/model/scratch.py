@@ -1,0 +1,67 @@
+"""A small random Qwen3 with a vocabulary made from the data, for runs that download nothing."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+
+import jax
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from socialjax.model.architecture import Architecture
+from socialjax.model.decoder import Decoder
+from socialjax.model.huggingface import write_weights
+from socialjax.runtime.files import write_json
+from socialjax.runtime.seeds import seed_of
+
+_START, _END = "<|im_start|>", "<|im_end|>"
+_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class ScratchSize:
+    layers: int
+    width: int
+    heads: int
+    vocab: int  # at most
+
+
+def create(folder: Path, size: ScratchSize, texts: Iterable[str], phrases: Iterable[str], seed: int) -> None:
+    """Writes the model in Hugging Face's format. Each of `phrases` (tags, an instruction) becomes one token."""
+    phrases = list(phrases)
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size.vocab - len(phrases),
+        special_tokens=[_START, _END],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([*texts, "system\nuser\nassistant"], trainer)
+    tokenizer.add_tokens(phrases)
+    config = {
+        "architectures": ["Qwen3ForCausalLM"],
+        "model_type": "qwen3",
+        "vocab_size": tokenizer.get_vocab_size(),
+        "hidden_size": size.width,
+        "intermediate_size": 3 * size.width,
+        "num_hidden_layers": size.layers,
+        "num_attention_heads": size.heads,
+        "num_key_value_heads": size.heads,
+        "head_dim": size.width // size.heads,
+        "max_position_embeddings": 8192,
+        "rope_theta": 10_000.0,
+        "tie_word_embeddings": True,
+        "eos_token_id": tokenizer.token_to_id(_END),
+    }
+    arch = Architecture.from_config(config)
+    params = jax.jit(Decoder(arch).init_params)(jax.random.key(seed_of(seed, "scratch")))
+    folder.mkdir(parents=True, exist_ok=True)
+    write_weights({"params": params}, arch, folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "chat_template.jinja").write_text(_TEMPLATE)
+    write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": _END})
+    write_json(folder / "config.json", config)

@@ -1,0 +1,68 @@
+"""Batches of token trees, and the log-probabilities of their leaves. A prompt is computed once for all its leaves."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from socialjax.model.decoder import Decoder, Variables
+from socialjax.model.padding import pad
+
+Tokens = Sequence[int]
+
+LOGIT_CHUNK = 256  # tokens of each tree whose full-vocabulary logits exist at one time
+
+
+@struct.dataclass
+class Trees:
+    """Levels from the roots to the leaves. The children of a node are consecutive rows of the next level."""
+
+    tokens: tuple[Int[Array, "trees*nodes time"], ...]
+    masks: tuple[Bool[Array, "trees*nodes time"], ...]
+    targets: Int[Array, "leaves time"]  # the token that follows each token of a leaf
+
+
+def make_trees(prompts: Sequence[Tokens], groups: Sequence[Sequence[Tokens]], count: int) -> Trees:
+    """Prompts with equally many completions each, filled up to `count` trees. An empty completion is masked.
+
+    A prompt's last token opens each of its leaves, since that is where the leaf's first token is predicted.
+    """
+    leaves = count * len(groups[0])
+    roots, root_mask = pad([prompt[:-1] for prompt in prompts], count)
+    pairs = [(prompt, completion) for prompt, group in zip(prompts, groups, strict=True) for completion in group]
+    inputs, leaf_mask = pad([[prompt[-1], *completion][:-1] for prompt, completion in pairs], leaves)
+    targets, _ = pad([completion for _, completion in pairs], leaves)
+    return Trees((roots, inputs), (root_mask, leaf_mask), targets)  # type: ignore[arg-type]
+
+
+@functools.partial(jax.jit, static_argnames=("model", "temperature", "chunk"))
+def leaf_logprobs(
+    model: Decoder, variables: Variables, trees: Trees, temperature: float, chunk: int = LOGIT_CHUNK
+) -> tuple[Float[Array, "leaves time"], Float[Array, "leaves time"]]:
+    """The log-probability of each target, and the entropy (without a gradient) where it was drawn."""
+    hidden, _ = model.apply(variables, trees.tokens, trees.masks, method=Decoder.read_trees)
+    count = len(trees.tokens[0])
+    length = trees.targets.size // count
+    chunks = -(-length // chunk)
+
+    def split(x: Array) -> Array:
+        """[leaves, time, ...] -> [chunks, trees, chunk, ...], so that a chunk spans all devices."""
+        x = x.reshape(count, length, *x.shape[2:])
+        x = jnp.pad(x, [(0, 0), (0, -length % chunks)] + [(0, 0)] * (x.ndim - 2))
+        return x.reshape(count, chunks, -1, *x.shape[2:]).swapaxes(0, 1)
+
+    def join(x: Array) -> Array:
+        return x.swapaxes(0, 1).reshape(count, -1)[:, :length].reshape(trees.targets.shape)
+
+    @jax.checkpoint  # or the backward pass would keep every chunk's logits
+    def score(piece: tuple[Array, Array]) -> tuple[Array, Array]:
+        states, targets = piece
+        logprobs = model.apply(variables, states, temperature, method=Decoder.log_softmax)
+        entropy = jax.lax.stop_gradient(-(jnp.exp(logprobs) * logprobs).sum(-1))
+        return jnp.where(targets[..., None] == jnp.arange(model.arch.vocab), logprobs, 0).sum(-1), entropy
+
+    logprobs, entropy = jax.lax.map(score, (split(hidden[-1]), split(trees.targets)))
+    return join(logprobs), join(entropy)

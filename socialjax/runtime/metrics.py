@@ -1,0 +1,71 @@
+"""A stage's metrics: to `metrics.jsonl`, to TensorBoard and, with the time left, to the terminal."""
+
+import contextlib
+import datetime
+import logging
+import statistics
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tensorboardX import SummaryWriter
+
+from socialjax.runtime.files import append_lines, read_lines, write_lines
+
+log = logging.getLogger(__name__)
+
+_SHOWN = ("loss", "reward", "reward/outcome", "reward/format", "kl", "length", "pair_accuracy")
+_SECONDS_BETWEEN_LINES = 5
+
+
+class Stopwatch:
+    """Adds up the seconds spent in each `with stopwatch("phase")`."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    @contextlib.contextmanager
+    def __call__(self, phase: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[f"seconds/{phase}"] += time.perf_counter() - start
+
+
+class Progress:
+    """A line every few seconds. Plain lines read as well in a log file or a notebook as in a terminal."""
+
+    def __init__(self, name: str, total: int, done: int = 0) -> None:
+        self._name, self._total, self._done = name, total, done
+        self._last, self._shown = time.monotonic(), 0.0
+        self._rates: deque[float] = deque(maxlen=20)
+
+    def advance(self, count: int = 1, note: str = "") -> None:
+        now = time.monotonic()
+        self._rates.append((now - self._last) / count)
+        self._last, self._done = now, self._done + count
+        if now - self._shown >= _SECONDS_BETWEEN_LINES or self._done == self._total:
+            # The median, because the steps that compile are no guide to the rest.
+            left = datetime.timedelta(seconds=round(statistics.median_low(self._rates) * (self._total - self._done)))
+            log.info("%s %d/%d  %s%s left", self._name, self._done, self._total, note, left)
+            self._shown = now
+
+
+class MetricsLog:
+    def __init__(self, folder: Path, stage: str, done: int, total: int) -> None:
+        """Forgets the steps after `done`, which a killed run logged but did not save."""
+        self._path, self._stage = folder / "metrics.jsonl", stage
+        kept = [line for line in read_lines(self._path) if line["stage"] != stage or line["step"] <= done]
+        write_lines(self._path, kept)
+        self._board = SummaryWriter(str(folder / "tensorboard" / stage), purge_step=done + 1)
+        self._progress = Progress(stage, total, done)
+
+    def write(self, step: int, metrics: Mapping[str, float]) -> None:
+        append_lines(self._path, [{"stage": self._stage, "step": step, **metrics}])
+        for name, value in metrics.items():
+            self._board.add_scalar(name, value, step)
+        shown = [f"{name.removeprefix('reward/')} {metrics[name]:.3g}  " for name in _SHOWN if name in metrics]
+        self._progress.advance(note="".join(shown))
+
+    def close(self) -> None:
+        self._board.close()

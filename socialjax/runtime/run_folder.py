@@ -1,0 +1,73 @@
+"""The folder that holds everything a run has done, and the guard against mixing two runs in it."""
+
+import contextlib
+import fcntl
+import importlib.metadata
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import read_json, write_json
+
+FORMAT_VERSION = 1
+
+_PACKAGES = ("socialjax", "jax", "flax", "optax", "orbax-checkpoint", "transformers")
+
+
+@contextlib.contextmanager
+def open_run(
+    workdir: str | Path, config: Mapping[str, Any], devices: str, may_change: Collection[str] = ()
+) -> Iterator[Path]:
+    """Starts a run in `workdir`, or resumes the one there if its config differs only in the fields `may_change`."""
+    if "://" in str(workdir):
+        raise UserError(f"The run folder {workdir} is not a local path. Use a local or mounted folder.")
+    folder = Path(workdir).expanduser().resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the system frees it when the process dies
+        except BlockingIOError:
+            raise UserError(f"Another run is using {workdir}. Wait for it, or choose another --workdir.") from None
+        # A folder that holds nothing but its config comes from a start that failed, so any config may take it.
+        if any(path.name not in (".lock", "config.json", "config.json.partial") for path in folder.iterdir()):
+            _refuse_changes(folder, config, may_change)
+        elif (folder / "config.json").exists():
+            read_config(folder)
+        versions = {package: importlib.metadata.version(package) for package in _PACKAGES}
+        header = {"format_version": FORMAT_VERSION, "versions": versions, "devices": devices}
+        write_json(folder / "config.json", header | {"config": config})
+        yield folder
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    stored = read_json(folder / "config.json") if (folder / "config.json").is_file() else {}
+    if "format_version" not in stored:
+        raise UserError(f"{folder} is not a run folder. Name a run's --workdir, or an empty folder to start one.")
+    if stored["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{folder} has format {stored['format_version']}, from a newer socialjax. Upgrade to open it.")
+    return stored["config"]
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and "format_version" in read_json(folder / "config.json")
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    fields = {}
+    for name, value in config.items():
+        if isinstance(value, Mapping):
+            fields |= flatten(value, f"{prefix}{name}.")
+        else:
+            fields[prefix + name] = list(value) if isinstance(value, tuple) else value
+    return fields
+
+
+def _refuse_changes(folder: Path, config: Mapping[str, Any], may_change: Collection[str]) -> None:
+    old, new = flatten(read_config(folder)), flatten(config)
+    changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+    if refused := [f"{name}: {old.get(name)!r} -> {new.get(name)!r}" for name in changed if name not in may_change]:
+        raise UserError(
+            f"{folder} was started with other settings ({'; '.join(refused)}). "
+            "Use the same ones to resume, or another --workdir."
+        )

@@ -1,0 +1,77 @@
+"""Groups of completions for prompts of any lengths: the host's side of the sampler."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, UInt32
+
+from socialjax.model.decoder import Decoder, Variables
+from socialjax.model.padding import pad, round_up
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.mesh import batch_shards, fetch, put_batch
+from socialjax.runtime.seeds import key_data
+from socialjax.sampling import sampler
+from socialjax.sampling.choice import SamplerSettings
+
+
+@dataclasses.dataclass(frozen=True)
+class Completion:
+    tokens: list[int]  # with the end token, unless truncated
+    logprobs: list[float]
+    truncated: bool
+
+
+def generate(
+    model: Decoder,
+    variables: Variables,
+    prompts: Sequence[Sequence[int]],
+    identities: Sequence[tuple[int | str, ...]],
+    settings: SamplerSettings,
+    end_ids: tuple[int, ...],
+    *,
+    group_size: int = 1,
+    batch_size: int = 0,
+) -> list[list[Completion]]:
+    """`group_size` completions of each prompt, which depend on the prompt's identity and not on its batch.
+
+    A batch smaller than `batch_size` is filled up, so that it reuses the compiled programs.
+    """
+    longest = max(map(len, prompts))
+    if longest + settings.max_new_tokens > model.arch.max_positions:
+        raise UserError(
+            f"A prompt of {longest} tokens and {settings.max_new_tokens} new ones exceed the model's "
+            f"{model.arch.max_positions} positions. Lower max_new_tokens or shorten the prompt; nothing is cut."
+        )
+    count = round_up(max(len(prompts), batch_size), batch_shards(model.mesh))
+    tokens, mask = pad([prompt[:-1] for prompt in prompts], count)
+    pending = np.zeros(count, np.int32)
+    pending[: len(prompts)] = [prompt[-1] for prompt in prompts]
+    rows = len(prompts) * group_size
+    keys = np.zeros((count * group_size, 2), np.uint32)
+    keys[:rows] = [key_data(*identity, sample) for identity in identities for sample in range(group_size)]
+    active = np.arange(len(keys)) < rows
+
+    state = sampler.prefill(model, variables, *put_batch((tokens, mask, pending), model.mesh))
+    out = fetch(_sample_groups(model, variables, state, *put_batch((keys, active), model.mesh), settings, end_ids))
+    completions = [
+        Completion(out.tokens[row, :length].tolist(), out.logprobs[row, :length].tolist(), not out.ended[row])
+        for row, length in enumerate(out.lengths[:rows])
+    ]
+    return [completions[start : start + group_size] for start in range(0, rows, group_size)]
+
+
+@functools.partial(jax.jit, static_argnames=("model", "settings", "end_ids"))
+def _sample_groups(
+    model: Decoder,
+    variables: Variables,
+    state: sampler.SamplerState,
+    keys: UInt32[Array, "rows 2"],
+    active: Bool[Array, "rows"],
+    settings: SamplerSettings,
+    end_ids: tuple[int, ...],
+) -> sampler.Generated:
+    state = sampler.fork(model, state, copies=len(keys) // len(state.pending), room=settings.max_new_tokens)
+    return sampler.decode(model, variables, state, keys, active, settings, end_ids)[1]

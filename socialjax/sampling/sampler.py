@@ -1,0 +1,107 @@
+"""The sampler: one state and pure operations on it. `prefill` a prompt once, `fork` it into a group, `decode`."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from socialjax.model import partition
+from socialjax.model.attention import KV, CacheAttention
+from socialjax.model.decoder import Decoder, Variables, split_layers, unstack
+from socialjax.runtime.mesh import constrain
+from socialjax.sampling.choice import SamplerSettings, choose
+
+
+@struct.dataclass
+class SamplerState:
+    """The cache is a chain of segments. Each row writes to the last; the others are shared with its relatives."""
+
+    cache: list[tuple[KV, ...]]  # by layer, then by segment
+    masks: tuple[Bool[Array, "rows slots"], ...]  # the filled slots of each segment
+    cursor: Int[Array, ""]  # the next free slot of the last segment
+    pending: Int[Array, "rows"]  # each row's last token, which the model has not read yet
+    position: Int[Array, "rows"]  # where the pending token stands in its text
+
+
+class Generated(NamedTuple):
+    tokens: Int[Array, "rows new"]
+    logprobs: Float[Array, "rows new"]  # with the temperature, without top-k and top-p
+    lengths: Int[Array, "rows"]  # up to and including the end token
+    ended: Bool[Array, "rows"]  # false where the row ran out of tokens
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def prefill(
+    model: Decoder,
+    variables: Variables,
+    tokens: Int[Array, "rows time"],
+    mask: Bool[Array, "rows time"],
+    pending: Int[Array, "rows"],
+) -> SamplerState:
+    """Reads prompts, given as their last token (`pending`) and all those before it."""
+    _, cache = model.apply(variables, [tokens], [mask], method=Decoder.read_trees)
+    layers = jax.tree.map(lambda x: constrain(x, model.mesh, "fsdp", "tp"), split_layers(cache))
+    return SamplerState(layers, (mask,), jnp.int32(tokens.shape[1]), pending, mask.sum(-1))
+
+
+def fork(model: Decoder, state: SamplerState, copies: int, room: int) -> SamplerState:
+    """Turns each row into `copies` rows that share all it has read, each with `room` slots of its own."""
+    rows = len(state.pending) * copies
+    empty = jnp.zeros((rows, model.arch.kv_heads, room, model.arch.head_dim), model.dtype)
+    empty = constrain(empty, model.mesh, "fsdp", "tp")
+    return SamplerState(
+        cache=[(*segments, KV(empty, empty)) for segments in state.cache],
+        masks=(*state.masks, jnp.zeros((rows, room), bool)),
+        cursor=jnp.int32(0),
+        pending=jnp.repeat(state.pending, copies),
+        position=jnp.repeat(state.position, copies),
+    )
+
+
+def decode(
+    model: Decoder,
+    variables: Variables,
+    state: SamplerState,
+    keys: UInt32[Array, "rows 2"],
+    active: Bool[Array, "rows"],
+    settings: SamplerSettings,
+    end_ids: tuple[int, ...],
+) -> tuple[SamplerState, Generated]:
+    """Samples until every active row has ended. A token's randomness is its row's key and its position alone."""
+    model = model.clone(unrolled=True)
+    variables = jax.tree.map(lambda x: x.astype(model.dtype), unstack(variables))
+    variables = partition.for_decoding(variables, model.mesh)
+    keys = jax.random.wrap_key_data(keys, impl="threefry2x32")
+    Carry = tuple[Int[Array, ""], SamplerState, Generated]
+
+    def step(carry: Carry) -> Carry:
+        index, state, out = carry
+        running = ~out.ended
+        masks = (*state.masks[:-1], state.masks[-1].at[:, state.cursor].set(running))
+        attention = CacheAttention(masks, state.cursor)
+        hidden, cache = model.apply(
+            variables, state.pending[:, None], state.position[:, None], attention, state.cache, method=Decoder.read
+        )
+        logprobs = model.apply(variables, hidden, settings.temperature or 1.0, method=Decoder.log_softmax)[:, 0]
+        token_keys = jax.vmap(jax.random.fold_in)(keys, state.position)
+        token = jax.vmap(functools.partial(choose, settings=settings))(token_keys, logprobs)
+        out = Generated(
+            tokens=out.tokens.at[:, index].set(token),
+            logprobs=out.logprobs.at[:, index].set(jnp.take_along_axis(logprobs, token[:, None], axis=1)[:, 0]),
+            lengths=out.lengths + running,
+            ended=out.ended | jnp.isin(token, jnp.array(end_ids, jnp.int32)),
+        )
+        pending = jnp.where(running, token, state.pending)
+        return index + 1, SamplerState(cache, masks, state.cursor + 1, pending, state.position + running), out
+
+    def unfinished(carry: Carry) -> Bool[Array, ""]:
+        index, _, out = carry
+        return (index < settings.max_new_tokens) & ~out.ended.all()
+
+    shape = (len(active), settings.max_new_tokens)
+    nothing = Generated(jnp.zeros(shape, jnp.int32), jnp.zeros(shape), jnp.zeros(len(active), jnp.int32), ~active)
+    _, state, out = jax.lax.while_loop(unfinished, step, (jnp.int32(0), state, nothing))
+    return state, out

@@ -1,0 +1,1 @@
+"""The loops that all methods share: fine-tuning, reward heads and GRPO, as resumable stages."""

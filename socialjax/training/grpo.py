@@ -1,0 +1,218 @@
+"""GRPO: sample groups, compare rewards within each group, and move towards the better samples."""
+
+import dataclasses
+import logging
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from socialjax.model.decoder import Variables
+from socialjax.model.padding import pad
+from socialjax.model.policy import Policy
+from socialjax.rl.advantages import group_advantages
+from socialjax.rl.losses import PolicyLoss
+from socialjax.rl.trees import Tokens, leaf_logprobs, make_trees
+from socialjax.rl.update import Optimizer, TokenObjective
+from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.files import write_lines
+from socialjax.runtime.mesh import fetch, put_batch
+from socialjax.runtime.metrics import Stopwatch
+from socialjax.runtime.seeds import seed_of
+from socialjax.sampling.choice import SamplerSettings
+from socialjax.sampling.generate import Completion
+from socialjax.training.stage import Learner, Metrics, Run, Validation, micro_batches, require_at_least, run_stage
+
+log = logging.getLogger(__name__)
+
+# What each variant changes in `PolicyLoss`. DAPO also resamples flat groups; Dr. GRPO does not divide by the spread.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "grpo": {},
+    "dapo": {"average": "token", "clip_high": 0.28},
+    "dr_grpo": {"average": "budget"},
+    "gspo": {"ratio": "sequence", "clip_low": 3e-4, "clip_high": 4e-4},
+}
+_FLAT_STEPS_BEFORE_WARNING = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class GrpoSettings:
+    steps: int
+    prompts: int
+    group_size: int
+    micro_batch: int  # groups that one device takes at a time
+    optimizer: Optimizer
+    beta: float
+    variant: str = "grpo"
+    clip_low: float | None = None  # None is the variant's own
+    clip_high: float | None = None
+    updates: int = 1  # passes over each rollout
+    resample_rounds: int = 3  # DAPO's further rollouts to replace flat groups, at most
+    shuffle_rewards: bool = False  # a control: whatever improves with this on was not taught by the reward
+
+    def __post_init__(self) -> None:
+        if self.variant not in VARIANTS:
+            raise UserError(f"grpo.variant {self.variant!r} is unknown. {suggest(self.variant, VARIANTS)}")
+        require_at_least(0, "grpo.", steps=self.steps, beta=self.beta, resample_rounds=self.resample_rounds)
+        require_at_least(0, "grpo.", **self._clips())
+        require_at_least(1, "grpo.", prompts=self.prompts, micro_batch=self.micro_batch, updates=self.updates)
+        require_at_least(2, "grpo.", group_size=self.group_size)
+
+    @property
+    def rounds(self) -> int:
+        return 1 + (self.resample_rounds if self.variant == "dapo" else 0)
+
+    def loss(self, max_new_tokens: int) -> PolicyLoss:
+        return PolicyLoss(max_new_tokens, self.beta, **VARIANTS[self.variant] | self._clips())
+
+    def _clips(self) -> dict[str, float]:
+        clips = {"clip_low": self.clip_low, "clip_high": self.clip_high}
+        return {name: value for name, value in clips.items() if value is not None}
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """A prompt and its scored samples."""
+
+    id: str
+    prompt: Tokens
+    completions: Sequence[Completion]
+    rewards: Float[np.ndarray, "group"]  # NaN where scoring failed
+    terms: Mapping[str, Float[np.ndarray, "group"]]  # what the rewards were made of, for the logs
+
+    @property
+    def flat(self) -> bool:
+        return len(set(self.rewards[np.isfinite(self.rewards)].astype(np.float32))) < 2
+
+
+# (policy, step, round) -> `prompts` scored groups. Rounds after 0 replace flat groups and should bring other prompts.
+Rollout = Callable[[Policy, int, int, Stopwatch], list[Group]]
+
+
+def reinforce(
+    run: Run,
+    policy: Policy,
+    settings: GrpoSettings,
+    sampler: SamplerSettings,
+    rollout: Rollout,
+    validation: Validation | None = None,
+) -> Policy:
+    """The reference is `policy` as given, also on a resume. Consumes the weights of `policy`."""
+    reference = snapshot(policy) if settings.beta else None
+    flat_steps: deque[Metrics] = deque()
+
+    def take_step(learner: Learner, step: int, stopwatch: Stopwatch) -> Metrics:
+        sampled: list[Group] = []
+        for round_ in range(settings.rounds):
+            if sum(not group.flat for group in sampled) < settings.prompts:
+                sampled += rollout(learner.policy, step, round_, stopwatch)
+        groups = sorted(sampled, key=lambda group: group.flat)[: settings.prompts] if settings.rounds > 1 else sampled
+        if settings.shuffle_rewards:
+            rng = np.random.default_rng(seed_of(run.seed, "shuffle", step))
+            groups = [dataclasses.replace(group, rewards=rng.permutation(group.rewards)) for group in groups]
+        metrics = learn(learner, reference, groups, settings, sampler, stopwatch) | _describe(sampled)
+        _save_rollouts(run, step, sampled, learner.policy)
+        _warn_if_stuck(flat_steps, metrics)
+        return metrics
+
+    return run_stage(run, "grpo", policy, settings.optimizer, settings.steps, take_step, validation)
+
+
+def snapshot(policy: Policy) -> Variables:
+    """The policy's variables, safe from the updates to come. Frozen weights are shared, not copied."""
+    return policy.frozen | jax.tree.map(lambda x: jnp.array(x, policy.model.dtype, copy=True), policy.trainable)
+
+
+def learn(
+    learner: Learner,
+    reference: Variables | None,
+    groups: Sequence[Group],
+    settings: GrpoSettings,
+    sampler: SamplerSettings,
+    stopwatch: Stopwatch,
+) -> Metrics:
+    """The updates of one rollout. Returns their mean metrics."""
+    model = learner.policy.model
+    groups = sorted(groups, key=lambda group: len(group.prompt))  # less padding
+    rewards = np.stack([group.rewards for group in groups])
+    advantages = np.asarray(group_advantages(rewards, normalize=settings.variant != "dr_grpo"))
+    slices, size = micro_batches(len(groups), settings.micro_batch, model)
+    batches, expected = [], []
+    for part in slices:
+        # A sample without a reward becomes an empty leaf, which no loss counts.
+        scored = [
+            [c if np.isfinite(r) else Completion([], [], False) for c, r in zip(g.completions, g.rewards, strict=True)]
+            for g in groups[part]
+        ]
+        trees = make_trees([g.prompt for g in groups[part]], [[c.tokens for c in group] for group in scored], size)
+        leaves = len(trees.targets)
+        arguments = {
+            "advantages": np.pad(advantages[part].ravel(), (0, leaves - advantages[part].size)),
+            "old": np.full(trees.targets.shape, np.nan, np.float32),
+        }
+        batches.append(put_batch((trees, arguments), model.mesh))
+        expected.append(pad([c.logprobs for group in scored for c in group], leaves, np.float32))
+    if reference is not None:
+        with stopwatch("reference"):
+            for trees, arguments in batches:
+                logprobs, _ = leaf_logprobs(model, reference, trees, sampler.temperature)
+                arguments["reference"] = logprobs.block_until_ready()
+
+    objective = TokenObjective(settings.loss(sampler.max_new_tokens), sampler.temperature)
+    with stopwatch("update"):
+        first, old = learner.update(objective, batches)
+        # The first update's own log-probabilities are those of the sampling policy: no separate pass is needed.
+        old = fetch(old)
+        for (_, arguments), logprobs in zip(batches, old, strict=True):
+            arguments["old"] = put_batch(logprobs, model.mesh)
+        updates = [first, *(learner.update(objective, batches)[0] for _ in range(settings.updates - 1))]
+    gaps = [abs(ours - theirs)[mask] for ours, (theirs, mask) in zip(old, expected, strict=True)]
+    metrics = {name: float(np.mean([update[name] for update in updates])) for name in first}
+    return metrics | {"sampler_gap": _mean(np.concatenate(gaps))}
+
+
+def _describe(groups: Sequence[Group]) -> Metrics:
+    rewards = np.concatenate([group.rewards for group in groups])
+    completions = [completion for group in groups for completion in group.completions]
+    return {
+        "reward": _mean(rewards),
+        **{f"reward/{name}": _mean(np.concatenate([g.terms[name] for g in groups])) for name in groups[0].terms},
+        "missing_rewards": _mean(~np.isfinite(rewards)),
+        "flat_groups": _mean([group.flat for group in groups]),
+        "length": _mean([len(completion.tokens) for completion in completions]),
+        "truncated": _mean([completion.truncated for completion in completions]),
+    }
+
+
+def _mean(values: Sequence[float] | np.ndarray) -> float:
+    values = np.asarray(values, float)
+    return float(values[np.isfinite(values)].mean()) if np.isfinite(values).any() else float("nan")
+
+
+def _save_rollouts(run: Run, step: int, groups: Sequence[Group], policy: Policy) -> None:
+    samples = (
+        {"id": group.id, "text": policy.chat.decode(completion.tokens), "reward": float(group.rewards[index])}
+        | {name: float(values[index]) for name, values in group.terms.items()}
+        for group in groups
+        for index, completion in enumerate(group.completions)
+    )
+    write_lines(run.folder / "rollouts" / f"{step:06d}.jsonl", samples)
+
+
+def _warn_if_stuck(flat_steps: deque[Metrics], metrics: Metrics) -> None:
+    if metrics["flat_groups"] < 1:
+        flat_steps.clear()
+        return
+    flat_steps.append(metrics)
+    if len(flat_steps) == _FLAT_STEPS_BEFORE_WARNING:
+        log.warning(
+            "For %d steps all samples of each prompt got the same reward, so nothing was learned. "
+            "Truncated: %.0f%%. Right format: %.0f%%. Try a longer warm start, more new tokens or other questions.",
+            len(flat_steps),
+            *(100 * _mean([m.get(name, np.nan) for m in flat_steps]) for name in ("truncated", "reward/format")),
+        )
+        flat_steps.clear()

@@ -1,0 +1,56 @@
+"""The models of a run folder: the one it starts from, and those it has trained."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jax.sharding import Mesh
+
+from socialjax.model.policy import Policy, PolicySettings, load_policy
+from socialjax.runtime.checkpoints import Checkpoints
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.run_folder import read_config
+
+SCRATCH = "scratch"  # as a model's name: a small random one, kept in the run folder
+
+
+def base_model(folder: Path, name: str) -> str | Path:
+    return folder / "base" if name == SCRATCH else name
+
+
+def pinned_name(name: str) -> str:
+    """A model's name as a run stores it: a folder must be found again from any working directory."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if name != SCRATCH and path.is_dir() else name
+
+
+def policy_settings(model: Mapping[str, Any]) -> PolicySettings:
+    return PolicySettings(**{field.name: model[field.name] for field in dataclasses.fields(PolicySettings)})
+
+
+def checkpoint_name(folder: Path, step: str | None) -> str:
+    """The GRPO step that `step` means: a number, "best", or None for the latest. Step 0 is the warm start."""
+    saved = _saved_steps(folder)
+    if not saved:
+        raise UserError(f"{folder} has no trained model yet. Name the --workdir of socialjax train, or let it go on.")
+    names = {name: name for name in saved}
+    names |= {"best": str(number) for number in Checkpoints(folder / "checkpoints" / "best").steps()}
+    if step is not None and step not in names:
+        raise UserError(f"{folder} has no step {step!r}. It has: {', '.join(names)}.")
+    return max(saved, key=int) if step is None else names[step]
+
+
+def load_trained(folder: Path, step: str, mesh: Mesh | None, **overrides: Any) -> Policy:
+    """A run's policy at a step that `checkpoint_name` gave. `overrides` are fields of `PolicySettings`."""
+    model = read_config(folder)["model"]
+    checkpoints, number = _saved_steps(folder)[step]
+    policy = load_policy(base_model(folder, model["name"]), policy_settings(model | overrides), mesh, train=True)
+    return policy.with_weights(checkpoints.restore(number, "weights", policy.trainable))
+
+
+def _saved_steps(folder: Path) -> dict[str, tuple[Checkpoints, int]]:
+    read_config(folder)
+    sft, grpo, best = (Checkpoints(folder / "checkpoints" / stage) for stage in ("sft", "grpo", "best"))
+    warm_start = {"0": (sft, number) for number in sft.steps()}
+    return warm_start | {str(number): (series, number) for series in (best, grpo) for number in series.steps()}

@@ -1,0 +1,151 @@
+"""The one training loop. A stage supplies a step; the loop adds metrics, validation, checkpoints and resuming."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import grain
+from jaxtyping import PyTree
+
+from socialjax.model.decoder import Decoder
+from socialjax.model.policy import Policy
+from socialjax.rl.update import Objective, Optimizer, update
+from socialjax.runtime.checkpoints import Checkpoints
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.mesh import batch_shards
+from socialjax.runtime.metrics import MetricsLog, Stopwatch
+from socialjax.runtime.seeds import seed_of
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Metrics = dict[str, float]
+
+# Config fields that leave the steps already taken as they were.
+MAY_CHANGE_ON_RESUME = (
+    "grpo.steps",
+    "grpo.micro_batch",
+    "sft.micro_batch",
+    "model.remat",
+    "mesh.tp",
+    "eval.batch_size",
+    "checkpoint.every",
+    "checkpoint.keep",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    folder: Path
+    seed: int
+    checkpoint_every: int
+    checkpoints_kept: int = 1
+
+    def checkpoints(self, stage: str) -> Checkpoints:
+        return Checkpoints(self.folder / "checkpoints" / stage, 1 if stage == "best" else self.checkpoints_kept)
+
+
+@dataclasses.dataclass(frozen=True)
+class Validation:
+    every: int
+    measure: Callable[[Policy], Metrics]
+    key: str  # the metric that the best checkpoint is highest in
+
+
+class Learner:
+    """A policy under training. Each update consumes the previous weights, so hold on to the learner, not to them."""
+
+    def __init__(self, policy: Policy, optimizer: Optimizer) -> None:
+        self.policy, self._optimizer = policy, optimizer
+        self.opt_state = optimizer.init(policy.trainable, policy.model.mesh)
+
+    def update(self, objective: Objective, batches: Sequence[PyTree]) -> tuple[Metrics, list[PyTree]]:
+        policy = self.policy
+        weights, self.opt_state, metrics, outputs = update(
+            policy.model, objective, self._optimizer, policy.trainable, policy.frozen, self.opt_state, batches
+        )
+        self.policy = policy.with_weights(weights)
+        return metrics, outputs
+
+
+def run_stage(
+    run: Run,
+    name: str,
+    policy: Policy,
+    optimizer: Optimizer,
+    steps: int,
+    take_step: Callable[[Learner, int, Stopwatch], Metrics],
+    validation: Validation | None = None,
+) -> Policy:
+    """Takes the steps that the run folder still lacks. `take_step` must depend on nothing but its arguments."""
+    checkpoints = run.checkpoints(name)
+    checkpoints.discard_unfinished()
+    done = checkpoints.latest() or 0
+    if done > steps:
+        raise UserError(f"{run.folder} has already taken {done} {name} steps. Ask for at least that many.")
+    if done:
+        log.info("%s: restoring step %d of %d", name, done, steps)
+        policy = policy.with_weights(checkpoints.restore(done, "weights", policy.trainable))
+    if done == steps:
+        return policy
+    learner = Learner(policy, optimizer)
+    if done:
+        learner.opt_state = checkpoints.restore(done, "optimizer", learner.opt_state)
+    elif validation:
+        _validate(run, validation, policy, step=0)
+
+    with contextlib.closing(MetricsLog(run.folder, name, done, steps)) as metrics_log:
+        for step in range(done + 1, steps + 1):
+            stopwatch = Stopwatch()
+            with stopwatch("step"):
+                metrics = take_step(learner, step, stopwatch)
+            if not math.isfinite(metrics["loss"] + metrics["grad_norm"]):
+                raise UserError(
+                    f"The loss or its gradient is not finite at {name} step {step}. Earlier checkpoints are kept. "
+                    "Start again with a lower learning rate, or in float32."
+                )
+            if validation and (step % validation.every == 0 or step == steps):
+                with stopwatch("validation"):
+                    metrics |= _validate(run, validation, learner.policy, step)
+            metrics_log.write(step, metrics | stopwatch.seconds)
+            if step % run.checkpoint_every == 0 or step == steps:
+                checkpoints.save(step, {"weights": learner.policy.trainable, "optimizer": learner.opt_state})
+    return learner.policy
+
+
+def _validate(run: Run, validation: Validation, policy: Policy, step: int) -> Metrics:
+    measured = validation.measure(policy)
+    best = run.checkpoints("best")
+    best.discard_unfinished()
+    best_step = best.latest()
+    # A resumed run passes steps again that it has validated before it was killed.
+    improved = best_step is None or (
+        step > best_step and measured[validation.key] > best.info(best_step)[validation.key]
+    )
+    if improved:
+        best.save(step, {"weights": policy.trainable}, measured)
+    log.info("validation at step %d: %s %.3f%s", step, validation.key, measured[validation.key], " (best)" * improved)
+    return {f"validation/{name}": value for name, value in measured.items()}
+
+
+def draw(items: Sequence[Item], count: int, step: int, *identity: int | str) -> list[Item]:
+    """The items of a step (from 1), in an order that is shuffled anew each epoch and the same on every host."""
+    stream = grain.MapDataset.source(items).shuffle(seed_of(*identity)).repeat()
+    return [stream[index] for index in range((step - 1) * count, step * count)]
+
+
+def micro_batches(total: int, per_device: int, model: Decoder) -> tuple[list[slice], int]:
+    """Slices of `total` trees, and the size that each is filled up to."""
+    shards = batch_shards(model.mesh)
+    size = min(per_device, -(-total // shards)) * shards
+    return [slice(start, start + size) for start in range(0, total, size)], size
+
+
+def require_at_least(minimum: float, prefix: str, **fields: float) -> None:
+    for name, value in fields.items():
+        if not value >= minimum:
+            raise UserError(f"{prefix}{name} is {value}. It must be at least {minimum}.")
