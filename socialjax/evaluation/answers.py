@@ -22,8 +22,8 @@ class Reading:
 
 def read_reply(text: str, options: Sequence[str], tag: str) -> Reading:
     """The choice comes from the answer block or, if there is none, from whatever follows the reasoning."""
-    marks = list(re.finditer(rf"<(/?(?:{tag}|answer))>", text, re.I))
-    names = [mark[1].lower().replace(tag.lower(), "think") for mark in marks]
+    marks = list(re.finditer(rf"<(/?)(?:({tag})|answer)>", text, re.I))
+    names = [mark[1] + ("think" if mark[2] else "answer") for mark in marks]
     closed = len(names) - names[::-1].index("/think") if "/think" in names else 0
     start = marks[names.index("think")].end() if "think" in names else 0
     reasoning = text[start : marks[closed - 1].start()] if closed else text[start:] if start else ""
