@@ -37,7 +37,7 @@ def structure_by_rule(reasoning: str) -> float:
     longest = [0] * len(STAGES)  # the longest increasing run that ends in each stage
     for stage in stages:
         longest[stage] = max(longest[:stage], default=0) + 1
-    conclusion = next((part.start for part in parts if part.stage == len(STAGES) - 1), len(reasoning))
+    conclusion = parts[-1].start if parts and parts[-1].stage == len(STAGES) - 1 else len(reasoning)
     early = _VERDICT.search(reasoning[:conclusion]) is not None
     return max(longest) / max(len(STAGES), len(parts)) * (0.5 if early else 1)
 

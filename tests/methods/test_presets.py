@@ -1,0 +1,110 @@
+"""With its own tokenizer, template and thinking mode, each preset must reward a sound reply in full."""
+
+import pytest
+
+from socialjax.cli.config import load_config
+from socialjax.data.questions import Question
+from socialjax.data.sources import load_questions
+from socialjax.evaluation.prompting import Prompting
+from socialjax.methods.social_r1.rewards import score_terms
+from socialjax.methods.social_r1.rollout import QuestionRollout
+from socialjax.methods.social_r1.settings import Settings
+from socialjax.model.chat import Chat
+from socialjax.runtime.errors import UserError
+from socialjax.sampling.generate import Completion
+from tests.checkpoints import assemble_qwen, from_hub
+
+REASONING = """\
+Cues: Mara and her brother Theo are in the kitchen when she puts the concert tickets into the blue drawer. Both of \
+them see this happen. Mara then goes out to water the garden. While she is away, Theo worries that their little cousin \
+might scribble on the tickets, so he takes them out and slips them into a cookbook on the top shelf. He does not call \
+out or leave a note. The story adds one easily missed detail: Mara glances through the window at just that moment and \
+watches him do it, while Theo has his back turned and never notices her.
+Interpretation: There are three things to keep apart here, namely where the tickets really are, what Mara thinks, and \
+what Theo thinks that Mara thinks. In reality they lie inside the cookbook. Because she happened to look in, Mara \
+knows this as well, so her own belief is true and up to date. Theo, however, has no evidence that he was observed. \
+From his point of view, the last thing his sister witnessed was the drawer being closed, and nobody has told her \
+anything since. He therefore attributes an outdated belief to her. It is tempting to let what we know as readers leak \
+into his mind, but he can only reason from what he perceived himself. He probably feels a little pleased about having \
+prevented an accident, and has no suspicion at all.
+Goal: Mara wants to collect the tickets quickly so that they can leave for the concert on time. Theo only meant to \
+keep them safe; he is not playing a trick and gains nothing by misleading her. When he predicts her behaviour, he will \
+assume that she heads straight for the place where she expects to find them, since she has no reason to search around \
+the room or to ask for help first.
+Response: The question asks for Theo's expectation, not for what Mara will actually do. She would in fact reach for \
+the cookbook, which makes that choice a trap for anyone who tracks only her knowledge. Nothing ever connected the \
+tickets with the garden. Since Theo believes that she missed the move, he expects her to open the blue drawer, and \
+that is option B."""
+QUESTION = Question(
+    id="tickets",
+    story="Mara puts tickets in the drawer and goes out. Theo moves them to a cookbook. Unnoticed, she sees him do it.",
+    question="Where does Theo think that Mara will look for the tickets?",
+    options=("in the cookbook", "in the drawer", "in the garden"),
+    answer="B",
+    reasoning=REASONING,
+)
+
+
+def preset(name):
+    config = load_config(f"social_r1:{name}")
+    return config, Settings.from_config(config)
+
+
+def qwen_chat(folder, config):
+    return Chat.load(assemble_qwen(folder, config.model.name.removeprefix("Qwen/")), config.model.thinking)
+
+
+def score(settings, chat, questions, texts=None):
+    replies = [chat.reply(text) for text in texts or map(settings.prompting.sound_reply, questions)]
+    assert max(map(len, replies)) <= settings.sampler.max_new_tokens
+    groups = [[Completion(tokens, [0.0] * len(tokens), truncated=False)] for tokens in replies]
+    samples = QuestionRollout(questions, settings, seed=0).read(chat, questions, groups)
+    return score_terms(samples, settings.window, settings.terms)
+
+
+def assert_full_marks(terms):
+    assert {name: scores.min() for name, scores in terms.items()} == dict.fromkeys(terms, 1)
+
+
+def assert_generated_stories_fit(config, settings, chat):
+    questions = list(load_questions(config.data.train, limit=300))
+    prompts = [chat.prompt(settings.prompting.messages(question)) for question in questions]
+    assert max(map(len, prompts)) <= config.data.max_prompt_tokens
+    terms = score(settings, chat, questions)
+    assert terms.pop("length").min() > 0.9
+    assert_full_marks(terms)
+
+
+@pytest.mark.parametrize("name", ["qwen3-4b", "qwen3-8b"])
+def test_the_papers_presets_reward_a_long_natural_reasoning(tmp_path, name):
+    config, settings = preset(name)
+    chat = qwen_chat(tmp_path, config)
+    assert chat.decode(chat.prompt(settings.prompting.messages(QUESTION))).endswith("<|im_start|>assistant\n")
+    assert len(chat.encode(REASONING)) > 400
+    assert_full_marks(score(settings, chat, [QUESTION]))
+
+
+def test_colab_rewards_the_reasoning_of_its_stories(tmp_path):
+    config, settings = preset("colab")
+    chat = qwen_chat(tmp_path, config)
+    assert chat.decode(chat.prompt(settings.prompting.messages(QUESTION))).endswith("<think>\n\n</think>\n\n")
+    assert_generated_stories_fit(config, settings, chat)
+    with pytest.raises(UserError, match="closes <think>"):
+        Prompting(tag="think").opening(chat)
+
+
+def test_cpu_rewards_the_reasoning_of_its_stories():
+    config, settings = preset("cpu")
+    chat = Chat.load(from_hub(config.model.name, weights=False), config.model.thinking)
+    assert_generated_stories_fit(config, settings, chat)
+
+
+def test_a_reply_only_has_to_close_a_tag_that_the_template_opened(tmp_path):
+    config, settings = preset("qwen3-4b")
+    chat = qwen_chat(tmp_path, config)
+    closing = settings.prompting.sound_reply(QUESTION).removeprefix("<think>\n")
+    assert score(settings, chat, [QUESTION], [closing])["format"] == [0]
+
+    chat.tokenizer.chat_template += "{{ '<think>\\n' }}"
+    assert_full_marks(score(settings, chat, [QUESTION], [closing]))
+    assert score(settings, chat, [QUESTION])["format"] == [0]
