@@ -30,7 +30,7 @@ def base_config(method: str) -> ConfigDict:
                 "lora_rank": 0,
                 "lora_alpha": 16.0,
                 "lora_targets": "_proj",
-                "scratch": {"layers": 3, "width": 128, "heads": 4, "vocab": 1000},
+                "scratch": {"layers": 2, "width": 128, "heads": 4, "vocab": 1000},
             },
             "sampler": {"max_new_tokens": 256, "temperature": 1.0, "top_k": 0, "top_p": 1.0},
             "sft": {"steps": 0, "batch_size": 32, "micro_batch": 4, "optimizer": optimizer(1e-5)},

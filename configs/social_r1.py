@@ -7,8 +7,8 @@ socialjax train --config=social_r1:qwen3-4b    the paper's sizes, for accelerato
 """
 
 from ml_collections import ConfigDict
-
 from socialjax.configs.common import base_config
+
 from socialjax.evaluation.prompting import INSTRUCTION
 from socialjax.runtime.errors import UserError, suggest
 
@@ -32,19 +32,27 @@ PRESETS: dict[str, dict] = {
         **_WARM_STARTED,
         "model.name": "scratch",
         "model.dtype": "float32",
+        "data.train": "easy-stories:train",
+        "data.eval": "easy-stories:test",
+        "data.warm_start": "easy-stories:train",
         "sampler.max_new_tokens": 48,
-        "sft.steps": 150,
-        "sft.batch_size": 16,
-        "sft.micro_batch": 16,
-        "sft.optimizer.learning_rate": 2e-3,
-        "sft.optimizer.warmup_steps": 20,
-        "grpo.steps": 150,
-        "grpo.prompts": 16,
-        "grpo.group_size": 8,
-        "grpo.micro_batch": 16,
-        "grpo.beta": 0.0,
-        "grpo.optimizer.learning_rate": 2e-4,
-        "reward.curriculum.steps": 150,
+        "reward.length.max_tokens": 48,
+        "sft.steps": 50,
+        "sft.batch_size": 2,
+        "sft.optimizer.learning_rate": 3e-3,
+        "sft.optimizer.warmup_steps": 5,
+        "sft.optimizer.decay_steps": 45,
+        "sft.optimizer.b2": 0.95,
+        "grpo.steps": 100,
+        "grpo.prompts": 32,
+        "grpo.group_size": 4,
+        "grpo.micro_batch": 32,
+        "grpo.beta": 0.02,
+        "grpo.optimizer.learning_rate": 3e-4,
+        "grpo.optimizer.warmup_steps": 5,
+        "grpo.optimizer.decay_steps": 150,
+        "reward.curriculum.steps": 100,
+        "eval.every": 20,
         "eval.limit": 600,
         "eval.validation_size": 200,
         "eval.batch_size": 200,
@@ -84,6 +92,7 @@ PRESETS: dict[str, dict] = {
         "reward.length.min_tokens": 50,
         "reward.length.max_tokens": 180,
         "reward.length.falloff": 20.0,
+        "reward.length.free_repetition": 0.2,  # sound reasoning on nested beliefs repeats itself this much
         "sft.steps": 60,
         "sft.batch_size": 16,
         "sft.optimizer.learning_rate": 3e-4,

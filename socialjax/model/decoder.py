@@ -20,7 +20,10 @@ Rotation = tuple[Float[Array, "rows time 1 half_head_dim"], Float[Array, "rows t
 Attention = TreeAttention | CacheAttention
 
 NO_TOKEN = -1e30  # the logit of an id that has no text; finite, so that p * log p is 0
-_init = nn.initializers.normal(0.02)
+_init = nn.initializers.lecun_normal(in_axis=-1, out_axis=-2)
+# Far above the usual 0.02: at a small model's learning rate, the embeddings of words that stand in the same places
+# would merge before any layer had learned to tell them apart.
+_init_embedding = nn.initializers.normal(0.3)
 
 
 def project(x: Float[Array, "*batch inputs"], weight: Float[Array, "outputs inputs"]) -> Float[Array, "*batch outputs"]:
@@ -110,7 +113,7 @@ class Decoder(nn.Module):
 
     def setup(self) -> None:
         table = (self.arch.vocab, self.arch.width)
-        self.embedding = self.param("embed_tokens", _init, table)
+        self.embedding = self.param("embed_tokens", _init_embedding, table)
         self.head = self.embedding if self.arch.tied_head else self.param("lm_head", _init, table)
         self.norm = RMSNorm(self.arch.norm_eps)
         if self.unrolled:

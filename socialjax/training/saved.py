@@ -35,7 +35,8 @@ def checkpoint_name(folder: Path, step: str | None) -> str:
     if not saved:
         raise UserError(f"{folder} has no trained model yet. Name the --workdir of socialjax train, or let it go on.")
     names = {name: name for name in saved}
-    names |= {"best": str(number) for number in Checkpoints(folder / "checkpoints" / "best").steps()}
+    if (best := Checkpoints(folder / "checkpoints" / "best").latest()) is not None:
+        names["best"] = str(best)
     if step is not None and step not in names:
         raise UserError(f"{folder} has no step {step!r}. It has: {', '.join(names)}.")
     return max(saved, key=int) if step is None else names[step]
@@ -52,5 +53,5 @@ def load_trained(folder: Path, step: str, mesh: Mesh | None, **overrides: Any) -
 def _saved_steps(folder: Path) -> dict[str, tuple[Checkpoints, int]]:
     read_config(folder)
     sft, grpo, best = (Checkpoints(folder / "checkpoints" / stage) for stage in ("sft", "grpo", "best"))
-    warm_start = {"0": (sft, number) for number in sft.steps()}
+    warm_start = {"0": (sft, sft.steps()[-1])} if sft.steps() else {}
     return warm_start | {str(number): (series, number) for series in (best, grpo) for number in series.steps()}

@@ -1,6 +1,7 @@
 """Generated stories whose mental states, and so whose answers and reasoning, are known exactly."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import overload
 
@@ -11,7 +12,11 @@ from socialjax.runtime.errors import UserError, suggest
 
 __all__ = ["NAMES", "SPLITS", "corruptions", "load", "with_distractors"]
 
-_GENERATORS = {"stories": simple.generate, "hard-stories": hard.generate}
+_GENERATORS: dict[str, Callable[[str, int], Question]] = {
+    "easy-stories": functools.partial(simple.generate, easy=True),
+    "stories": simple.generate,
+    "hard-stories": hard.generate,
+}
 _COUNTS = {"train": 100_000, "validation": 1_200, "test": 2_400}
 
 NAMES = tuple(_GENERATORS)

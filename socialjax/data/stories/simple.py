@@ -1,4 +1,4 @@
-"""Short first-order belief stories in a small vocabulary, which a model of a million parameters can learn."""
+"""Short first-order belief stories in a small vocabulary."""
 
 import random
 import zlib
@@ -35,14 +35,18 @@ def split_of(story: str) -> str:
     return {0: "validation", 1: "test"}.get(zlib.crc32(story.encode()) % 10, "train")
 
 
-def generate(split: str, index: int) -> Question:
+def generate(split: str, index: int, easy: bool = False) -> Question:
+    """With `easy`, the options are the story's two places in its order, so the letter needs no looking up.
+
+    A model trained from scratch takes many times longer to learn that look-up than to learn who saw what.
+    """
     rng = random.Random(f"stories/{split}/{index}")
-    while split_of((question := _draw(rng, split, index)).story) != split:
+    while split_of((question := _draw(rng, split, index, easy)).story) != split:
         pass
     return question
 
 
-def _draw(rng: random.Random, split: str, index: int) -> Question:
+def _draw(rng: random.Random, split: str, index: int, easy: bool) -> Question:
     category = tuple(PLOTS)[index % 2]
     asked, other = rng.sample(PEOPLE, 2)
     thing = rng.choice(THINGS)
@@ -72,12 +76,14 @@ def _draw(rng: random.Random, split: str, index: int) -> Question:
         f"{asked} wants the {thing}.",
         f"{asked} will look in the {belief}.",
     )
+    if easy:
+        options = [first, second]
     return Question(
         id=f"stories-{split}-{index}",
         story=" ".join(sentences),
         question=f"Where will {asked} look for the {thing}?",
         options=tuple(options),
-        answer=LETTERS[index % 3],
+        answer=LETTERS[options.index(belief)],
         category=category,
         cluster=f"stories-{split}-{index}",
         reasoning="\n".join(f"{label}: {text}" for label, text in zip(STAGES, stages, strict=True)),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from socialjax.data.questions import Question
+from socialjax.data.questions import STAGES, Question
 from socialjax.evaluation import intervals, scoring, tables
 from socialjax.evaluation.prompting import describe
 from socialjax.evaluation.responders import by_generation
@@ -98,7 +98,8 @@ def _create_scratch_model(folder: Path, config: ConfigDict, settings: Settings, 
     prompting = settings.prompting
     questions = [*data.warm_start[:1000], *data.train[:1000]]
     texts = [f"{describe(question)}\n{question.reasoning or ''}" for question in questions]
-    phrases = [prompting.system, *(f"<{end}{tag}>" for tag in (prompting.tag, "answer") for end in ("", "/"))]
+    tags = [f"<{end}{tag}>" for tag in (prompting.tag, "answer") for end in ("", "/")]
+    phrases = [prompting.system, *tags, *(f"\n{stage}:" for stage in STAGES)]
     scratch.create(folder, scratch.ScratchSize(**config.model.scratch), texts, phrases, config.seed)
 
 

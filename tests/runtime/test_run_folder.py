@@ -1,0 +1,90 @@
+import json
+
+import jax.numpy as jnp
+import pytest
+
+from socialjax.runtime import mesh
+from socialjax.runtime.checkpoints import Checkpoints
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import append_lines, read_lines
+from socialjax.runtime.run_folder import open_run, read_config
+
+
+def start(folder, **config):
+    with open_run(folder, {"grpo": config}, "cpu", may_change=["grpo.steps"]) as opened:
+        (opened / "metrics.jsonl").touch()
+
+
+def test_another_config_is_refused_with_the_difference_and_more_steps_are_not(tmp_path):
+    start(tmp_path, steps=1, beta=0.1)
+    start(tmp_path, steps=2, beta=0.1)
+    with pytest.raises(UserError, match="grpo.beta: 0.1 -> 0.2"):
+        start(tmp_path, steps=2, beta=0.2)
+    assert read_config(tmp_path) == {"grpo": {"steps": 2, "beta": 0.1}}
+
+
+def test_a_failed_start_does_not_claim_the_folder(tmp_path):
+    with open_run(tmp_path, {"model": "misspelt"}, "cpu"):
+        pass
+    start(tmp_path, steps=1)
+    assert read_config(tmp_path) == {"grpo": {"steps": 1}}
+
+
+@pytest.mark.parametrize("name", ["config.json", "notes.txt"])
+def test_a_folder_with_other_files_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(UserError, match="not a run folder"):
+        start(tmp_path)
+    assert (tmp_path / name).read_text() == "{}"
+
+
+def test_a_second_live_run_is_refused(tmp_path):
+    with open_run(tmp_path, {}, "cpu"), pytest.raises(UserError, match="Another run"):
+        start(tmp_path)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(UserError, match="newer"):
+        read_config(tmp_path)
+
+
+def test_lines_are_strict_json_and_a_cut_one_is_left_out(tmp_path):
+    path = tmp_path / "lines.jsonl"
+    append_lines(path, [{"reward": float("nan"), "text": "a\u2028b"}])
+    with path.open("a") as file:
+        file.write('{"reward": 0.')
+    assert read_lines(path) == [{"reward": None, "text": "a\u2028b"}]
+
+
+def test_a_half_written_checkpoint_is_skipped_and_said_so(tmp_path, caplog):
+    checkpoints = Checkpoints(tmp_path)
+    for step in (1, 2):
+        checkpoints.save(step, {"weights": {"w": jnp.ones(2)}})
+    (tmp_path / "3.orbax-checkpoint-tmp").mkdir()
+    checkpoints.discard_unfinished()
+    assert checkpoints.steps() == [2] and "half-written" in caplog.text
+
+
+def test_a_failed_write_fails(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError):
+        Checkpoints(tmp_path / "file" / "checkpoints").save(1, {"weights": {"w": jnp.ones(2)}})
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    checkpoints, weights = Checkpoints(tmp_path), {"w": jnp.ones(2)}
+    checkpoints.save(1, {"weights": weights})
+    for manifest in tmp_path.rglob("manifest.ocdbt"):
+        manifest.write_bytes(b"damaged")
+    with pytest.raises(UserError, match="cannot be read"):
+        checkpoints.restore(1, "weights", weights)
+
+
+def test_an_accelerator_that_jax_cannot_see_brings_a_warning(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(mesh, "_ACCELERATOR_FILES", {f"{tmp_path}/nvidia[0-9]*": "cuda"})
+    mesh.announce_devices(mesh.make_mesh())
+    assert "accelerator" not in caplog.text
+    (tmp_path / "nvidia0").touch()
+    mesh.announce_devices(mesh.make_mesh())
+    assert "JAX sees only the CPU" in caplog.text and "[cuda]" in caplog.text

@@ -1,0 +1,151 @@
+"""The GRPO loop on a toy task without text: the reward is the share of even token ids."""
+
+import dataclasses
+import logging
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from socialjax.model import lora
+from socialjax.model.policy import Policy
+from socialjax.rl.update import Optimizer
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import read_lines
+from socialjax.runtime.metrics import Stopwatch
+from socialjax.sampling.choice import SamplerSettings
+from socialjax.sampling.generate import generate
+from socialjax.training.grpo import Group, GrpoSettings, learn, reinforce
+from socialjax.training.stage import Learner, Run, Validation, draw
+from tests.small import small_model
+
+SAMPLER = SamplerSettings(8, temperature=0.7)
+SETTINGS = GrpoSettings(steps=4, prompts=2, group_size=4, micro_batch=2, optimizer=Optimizer(1e-2), beta=0.04)
+
+
+class Digits:
+    decode = staticmethod(str)
+
+
+def new_policy(adapter=False):
+    model, variables = small_model()
+    if adapter:
+        fresh = lora.init_adapter(variables["params"], jax.random.key(0), 2, 4.0, "_proj")
+        variables["lora"] = jax.device_put(jax.tree.map(lambda x: x + 0.05, fresh), jax.devices()[0])  # as if tuned
+    return Policy(model, variables, Digits())
+
+
+def evenness(tokens):
+    return np.mean(np.array(tokens) % 2 == 0)
+
+
+def rollout(policy, step, round_=0, stopwatch=None, reward=evenness):
+    prompts = draw([[3, 4, 5], [6, 7], [8], [9, 10, 11, 12]], 2, step, round_)
+    identities = [(step, round_, item) for item in range(2)]
+    groups = generate(policy.model, policy.variables, prompts, identities, SAMPLER, (2,), group_size=4)
+    return [
+        Group("id", prompt, group, np.array([reward(one.tokens) for one in group], float), {"format": np.ones(4)})
+        for prompt, group in zip(prompts, groups, strict=True)
+    ]
+
+
+def train(folder, policy=None, collect=rollout, validation=None, **changes):
+    settings = dataclasses.replace(SETTINGS, **changes)
+    policy = reinforce(Run(folder, 0, 100), policy or new_policy(), settings, SAMPLER, collect, validation)
+    lines = read_lines(folder / "metrics.jsonl")
+    return policy, [{name: value for name, value in line.items() if "seconds" not in name} for line in lines]
+
+
+@pytest.mark.parametrize("stop", [2, 3], ids=["at the end of an epoch", "inside an epoch"])
+def test_a_tuned_adapter_is_the_reference_also_after_a_resume(tmp_path, stop):
+    whole, metrics = train(tmp_path / "whole", new_policy(adapter=True))
+    assert metrics[0]["kl"] < 1e-9 and metrics[-1]["kl"] > 1e-4
+    train(tmp_path / "broken", new_policy(adapter=True), steps=stop)
+    resumed, resumed_metrics = train(tmp_path / "broken", new_policy(adapter=True))
+    assert resumed_metrics == metrics
+    jax.tree.map(np.testing.assert_array_equal, resumed.variables, whole.variables)
+    jax.tree.map(np.testing.assert_array_equal, whole.frozen, new_policy().variables)
+
+
+def test_the_ratio_is_one_until_the_weights_move(tmp_path):
+    _, (once,) = train(tmp_path / "once", steps=1, clip_low=1e-7, clip_high=1e-7)
+    _, (thrice,) = train(tmp_path / "thrice", steps=1, clip_low=1e-7, clip_high=1e-7, updates=3)
+    assert once["clipped"] == 0 and once["sampler_gap"] < 1e-5
+    assert thrice["clipped"] > 0.2
+
+
+def test_a_sample_without_a_reward_is_as_if_never_drawn():
+    def grad_norm(groups):
+        learner = Learner(new_policy(), SETTINGS.optimizer)
+        return learn(learner, small_model(seed=1)[1], groups, SETTINGS, SAMPLER, Stopwatch())["grad_norm"]
+
+    groups = rollout(new_policy(), 1)
+    missing = [dataclasses.replace(g, rewards=np.append(g.rewards[:3], np.nan)) for g in groups]
+    absent = [dataclasses.replace(g, rewards=g.rewards[:3], completions=g.completions[:3]) for g in groups]
+    assert grad_norm(missing) == pytest.approx(grad_norm(absent), rel=1e-5)
+    assert grad_norm(missing) != pytest.approx(grad_norm(groups), rel=1e-2)
+
+
+def test_ten_flat_steps_bring_a_warning(tmp_path, caplog):
+    def flat(*args):
+        return rollout(*args, reward=lambda _: 0.3)
+
+    with caplog.at_level(logging.WARNING):
+        train(tmp_path, collect=flat, steps=9)
+        assert "same reward" not in caplog.text
+        train(tmp_path / "ten", collect=flat, steps=10)
+    assert "Truncated: " in caplog.text and "Right format: 100%" in caplog.text
+
+
+def test_dapo_replaces_flat_groups(tmp_path):
+    rounds = []
+
+    def flat_at_first(policy, step, round_, stopwatch):
+        rounds.append(round_)
+        return rollout(policy, step, round_, reward=sum if round_ else lambda _: 0)
+
+    _, (metrics,) = train(tmp_path, collect=flat_at_first, steps=1, variant="dapo")
+    assert rounds == [0, 1] and metrics["flat_groups"] == 0.5 and metrics["grad_norm"] > 0.01
+
+
+def test_the_best_checkpoint_is_kept(tmp_path):
+    scores, seen = iter([0.2, 0.9, 0.5]), []
+
+    def measure(policy):
+        seen.append(jax.tree.map(np.array, policy.trainable))
+        return {"accuracy": next(scores)}
+
+    policy, metrics = train(tmp_path, validation=Validation(2, measure, "accuracy"))
+    best = Run(tmp_path, 0, 1).checkpoints("best")
+    assert best.steps() == [2] and [line.get("validation/accuracy") for line in metrics] == [None, 0.9, None, 0.5]
+    jax.tree.map(np.testing.assert_array_equal, best.restore(2, "weights", policy.trainable), seen[1])
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(tmp_path):
+    train(tmp_path, steps=1)
+    broken = new_policy()
+    broken = broken.with_weights(jax.tree.map(lambda x: x * jnp.nan, broken.variables))  # the reference, on a resume
+    with pytest.raises(UserError, match="not finite at grpo step 2"):
+        train(tmp_path, broken)
+    assert Run(tmp_path, 0, 1).checkpoints("grpo").steps() == [1]
+
+
+def test_later_steps_compile_nothing(tmp_path, caplog):
+    def watched(policy, step, *rest):
+        if step == 3:
+            caplog.clear()
+        return rollout(policy, step, *rest)
+
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        train(tmp_path, collect=watched, steps=5, optimizer=Optimizer(1e-2, warmup_steps=7))
+        assert "Compiling" not in caplog.text
+        jax.jit(lambda x: x + 1)(1)
+        assert "Compiling" in caplog.text
+
+
+def test_each_epoch_holds_every_item_once_in_a_new_order():
+    first, second = (
+        [item for step in steps for item in draw(range(20), 5, step, 0)] for steps in [(1, 2, 3, 4), (5, 6, 7, 8)]
+    )
+    assert sorted(first) == sorted(second) == list(range(20)) and first != second
