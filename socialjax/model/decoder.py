@@ -119,8 +119,10 @@ class Decoder(nn.Module):
         if self.unrolled:
             self.blocks = [Block(self.arch, self.mesh) for _ in range(self.arch.layers)]
         else:
+            # Even without `remat`, only the products with weights are stored: the rest is cheaper to redo than to keep.
+            stored = None if self.remat else jax.checkpoint_policies.dots_with_no_batch_dims_saveable
             self.layers = nn.scan(
-                nn.remat(Block, prevent_cse=False) if self.remat else Block,
+                nn.remat(Block, prevent_cse=False, policy=stored),
                 variable_axes={"params": 0, "lora": 0},
                 split_rngs={"params": True},
                 in_axes=(0, nn.broadcast, nn.broadcast),
