@@ -1,6 +1,6 @@
 """Does GRPO itself teach? From one warm start per seed: GRPO, GRPO on shuffled rewards, and more fine-tuning.
 
-python experiments/grpo_teaches.py --workdir=runs/teaches [--seeds 0 1 2] [--config.FIELD=VALUE ...]
+python experiments/grpo_teaches.py --workdir=runs/teaches [--seeds 1 2 3] [--config.FIELD=VALUE ...]
 """
 
 import argparse
@@ -50,7 +50,7 @@ class Study:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--workdir", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     args, overrides = parser.parse_known_args()
     print("| seed | warm start: format | accuracy | gain: GRPO | shuffled rewards | more fine-tuning |")
     print("|---|---|---|---|---|---|")

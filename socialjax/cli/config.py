@@ -23,9 +23,7 @@ def load_config(spec: str, overrides: Sequence[str] = ()) -> ConfigDict:
             f"--config={spec} names no preset. Write METHOD:PRESET or FILE.py:PRESET, as in social_r1:tiny."
         )
     if not where.endswith(".py"):
-        known = [module.name for module in pkgutil.iter_modules(methods.__path__)]
-        if where not in known:
-            raise UserError(f"There is no method {where!r}. {suggest(where, known)}")
+        _check_method(where)
         where = f"socialjax.configs.{where}"
     config = load_function(where, "get_config")(preset).lock()
 
@@ -37,7 +35,14 @@ def load_config(spec: str, overrides: Sequence[str] = ()) -> ConfigDict:
         if not equals and (text := next(words, "--")).startswith("--"):
             raise UserError(f"{word} has no value. Write {word}=VALUE.")
         _override(config, name, text)
+    _check_method(config.method)
     return config
+
+
+def _check_method(name: str) -> None:
+    known = [module.name for module in pkgutil.iter_modules(methods.__path__)]
+    if name not in known:
+        raise UserError(f"There is no method {name!r}. {suggest(name, known)}")
 
 
 def _override(config: ConfigDict, name: str, text: str) -> None:

@@ -51,13 +51,15 @@ def run(args: argparse.Namespace) -> None:
     if args.shuffle_options:
         questions = [question.shuffled(args.seed) for question in questions]
     config = {name: value for name, value in vars(args).items() if name not in ("run", "overrides", "workdir")}
+    config["weights_written"] = None if args.url else _last_written(Path(args.model).expanduser())
     may_change = ("limit", "batch_size", "tp", "max_calls")
     with open_run(args.workdir, config, describe_devices(), may_change) as folder:
         respond = _responder(args, prompting, folder)
         records = scoring.answer_all(respond, questions, args.tag, args.batch_size, folder / "records.jsonl")
         summary = scoring.summarise(records)
         write_json(folder / "results.json", {"data": args.data, "scores": summary})
-    tables.print_scores(args.data, {args.model: summary}, tables.RATES if args.mode == "generate" else ["accuracy"])
+    name = f"{args.model}, step {args.step}" if args.step else args.model
+    tables.print_scores(args.data, {name: summary}, tables.RATES if args.mode == "generate" else ["accuracy"])
     if len(summary["by_category"]) > 1:
         rows = [[name, str(one["count"]), intervals.percent(one)] for name, one in summary["by_category"].items()]
         tables.print_table("By category", ["", "items", "accuracy"], rows)
@@ -76,13 +78,23 @@ def _resolve(args: argparse.Namespace) -> None:
         raise UserError(f"--step needs a run folder, and {args.model} is not one. Leave it out.")
     elif not args.url and (folder / PROMPT_FILE).is_file():
         saved = read_json(folder / PROMPT_FILE)
-    if args.url and args.mode == "likelihood":
-        raise UserError("A server gives no likelihoods of options. Use --mode=generate.")
+    if args.url and (args.mode, args.thinking, args.dtype, args.tp) != ("generate", None, "auto", 1):
+        raise UserError("--mode, --thinking, --dtype and --tp are for a model run here. Leave them out with --url.")
+    if args.max_calls is not None and not args.url:
+        raise UserError("--max_calls is for a server. Add --url, or leave it out.")
+    if args.mode == "likelihood":
+        args.thinking = False  # the options stand where the reply begins
     if args.batch_size < 1:
         raise UserError(f"--batch_size is {args.batch_size}. It must be at least 1.")
     for name, default in _DEFAULTS.items():
         if getattr(args, name) is None:
             setattr(args, name, saved.get(name, default))
+
+
+def _last_written(folder: Path) -> float | None:
+    """Tells a folder's weights from those that it held before, whose answers must not be reused."""
+    files = [*folder.glob("*.safetensors"), *folder.glob("checkpoints/*/*")]
+    return max((file.stat().st_mtime for file in files), default=None)
 
 
 def _responder(args: argparse.Namespace, prompting: "Prompting", workdir: Path) -> "Responder":

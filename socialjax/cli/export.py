@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     policy = load_trained(workdir, step, make_mesh(), dtype="float32")
     export(policy.variables, base_model(workdir, config["model"]["name"]), to)
     write_json(to / PROMPT_FILE, {"format_version": FORMAT_VERSION} | prompt_settings(config))
-    print(f"Wrote {to}")
+    print(f"Wrote step {step} to {to}")
 
 
 def prompt_settings(config: dict[str, Any]) -> dict[str, Any]:

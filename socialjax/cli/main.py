@@ -23,6 +23,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         _exit(2, f"error: {error}. Mend that and run the same command again.")
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        _exit(2, "error: the device is out of memory. Lower a micro-batch or batch size, or use model.remat or LoRA.")
     except KeyboardInterrupt:
         _exit(130, "Interrupted. The same command goes on from what was last saved.")
 

@@ -52,6 +52,17 @@ def check_source(source: str) -> None:
     _parse(source)
 
 
+def overlap(trained_on: str, other: str) -> bool:
+    """Whether `other` names questions that a run on `trained_on` trains or validates on, however it is spelled."""
+    first, second = _parse(trained_on), _parse(other)
+    if first.kind == second.kind == "path":
+        one, two = Path(first.name).resolve(), Path(second.name).resolve()
+        return one.is_relative_to(two) or two.is_relative_to(one)
+    if first.kind == second.kind == "stories":
+        return first.name == second.name and second.parts != ("test",)
+    return (first.kind, first.name, first.parts) == (second.kind, second.name, second.parts)
+
+
 def check_trainable(source: str) -> None:
     """Refuses a set that is only for evaluation, by whichever name, path or hub name it is asked for."""
     parsed = _parse(source)

@@ -24,7 +24,7 @@ def answer_all(
     digests = {question.id: _digest(describe(question), *sorted(question.gold)) for question in questions}
     saved = read_lines(path) if path else []
     records = {one["id"]: one for one in saved if not one["failed"] and one["digest"] == digests.get(one["id"])}
-    if path:
+    if path and path.exists():
         write_lines(path, records.values())
     # Neighbours in length share a batch, which saves padding.
     pending = sorted((q for q in questions if q.id not in records), key=lambda q: len(describe(q)))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 _MASKED = -1e30  # finite, so that a row of nothing but padding gives no NaN
@@ -28,6 +29,12 @@ class KV(NamedTuple):
         return cls(k.swapaxes(1, 2), v.swapaxes(1, 2))
 
 
+def product(spec: str, x: Array, y: Array, dtype: DTypeLike = jnp.float32) -> Array:
+    """An einsum for which float32 means float32: by default an accelerator would round its inputs."""
+    precision = "highest" if x.dtype == jnp.float32 else None
+    return jnp.einsum(spec, x, y, precision=precision, preferred_element_type=dtype)
+
+
 def attend(q: Heads, segments: Sequence[KV], masks: Sequence[Mask]) -> Heads:
     """A segment with n times fewer rows than `q` is read by n consecutive rows of `q`, without being copied."""
     rows, time, heads, head_dim = q.shape
@@ -39,15 +46,13 @@ def attend(q: Heads, segments: Sequence[KV], masks: Sequence[Mask]) -> Heads:
 
     scores = []
     for kv, mask in zip(segments, masks, strict=True):
-        score = jnp.einsum("ankgtd,aksd->ankgts", by_ancestor(q, kv), kv.keys, preferred_element_type=jnp.float32)
+        score = product("ankgtd,aksd->ankgts", by_ancestor(q, kv), kv.keys)
         score = jnp.where(mask[:, None, None, None], score * head_dim**-0.5, _MASKED)
         scores.append(score.reshape(*q.shape[:-1], -1))
     peak = jax.lax.stop_gradient(functools.reduce(jnp.maximum, [s.max(-1, keepdims=True) for s in scores]))
     weights = [jnp.exp(score - peak) for score in scores]
     mixed = sum(
-        jnp.einsum(
-            "ankgts,aksd->ankgtd", by_ancestor(w.astype(q.dtype), kv), kv.values, preferred_element_type=jnp.float32
-        ).reshape(q.shape)
+        product("ankgts,aksd->ankgtd", by_ancestor(w.astype(q.dtype), kv), kv.values).reshape(q.shape)
         for w, kv in zip(weights, segments, strict=True)
     )
     out = mixed / sum(w.sum(-1, keepdims=True) for w in weights)

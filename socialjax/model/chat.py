@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jinja2
+
 from socialjax.model.huggingface import locate
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json
@@ -45,11 +47,13 @@ class Chat:
     def prompt(self, messages: Messages) -> list[int]:
         """The ids of a conversation, up to where the assistant starts to write."""
         quoted = [{**message, "content": self._quote(message["content"])} for message in messages]
-        return self._tokenize(
-            self.tokenizer.apply_chat_template(
+        try:
+            text = self.tokenizer.apply_chat_template(
                 quoted, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
             )
-        )
+        except jinja2.TemplateError as error:
+            raise UserError(f"The model's chat template refuses our messages ({error}). Use another model.") from None
+        return self._tokenize(text)
 
     def encode(self, text: str) -> list[int]:
         return self._tokenize(self._quote(text))

@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from socialjax.model.architecture import Architecture
-from socialjax.model.attention import CacheAttention, Heads, TreeAttention, pack
+from socialjax.model.attention import CacheAttention, Heads, TreeAttention, pack, product
 from socialjax.runtime.mesh import constrain
 
 Variables = dict[str, PyTree]  # the collection "params", and "lora" if there is an adapter
@@ -26,8 +26,10 @@ _init = nn.initializers.lecun_normal(in_axis=-1, out_axis=-2)
 _init_embedding = nn.initializers.normal(0.3)
 
 
-def project(x: Float[Array, "*batch inputs"], weight: Float[Array, "outputs inputs"]) -> Float[Array, "*batch outputs"]:
-    return jnp.einsum("...i,oi->...o", x, weight.astype(x.dtype))
+def project(
+    x: Float[Array, "*batch inputs"], weight: Float[Array, "outputs inputs"], dtype: DTypeLike | None = None
+) -> Float[Array, "*batch outputs"]:
+    return product("...i,oi->...o", x, weight.astype(x.dtype), dtype or x.dtype)
 
 
 def rotate(x: Heads, rotation: Rotation) -> Heads:
@@ -135,7 +137,7 @@ class Decoder(nn.Module):
         """The logits of the whole output layer. `mask` is false on padding, which may stand anywhere."""
         mask = jnp.ones(jnp.shape(tokens), bool) if mask is None else jnp.asarray(mask, bool)
         (hidden,), _ = self.read_trees([jnp.asarray(tokens)], [mask])
-        return project(hidden, self.head).astype(jnp.float32)
+        return project(hidden, self.head, jnp.float32)
 
     def read_trees(
         self, tokens: Sequence[Int[Array, "trees*nodes time"]], masks: Sequence[Bool[Array, "trees*nodes time"]]
@@ -161,7 +163,7 @@ class Decoder(nn.Module):
 
     def log_softmax(self, hidden: Hidden, temperature: float) -> Float[Array, "rows time vocab"]:
         """The policy's distribution over the next token. Sampler, learner and reference all take it from here."""
-        logits = project(hidden, self.head).astype(jnp.float32) / temperature
+        logits = project(hidden, self.head, jnp.float32) / temperature
         if self.text_vocab is not None and self.text_vocab < self.arch.vocab:
             logits = jnp.where(jnp.arange(self.arch.vocab) < self.text_vocab, logits, NO_TOKEN)
         return nn.log_softmax(constrain(logits, self.mesh, "fsdp", None, "tp"))
@@ -169,6 +171,11 @@ class Decoder(nn.Module):
     @nn.nowrap
     def init_params(self, key: Array) -> PyTree:
         return self.init(key, jnp.zeros((1, 1), jnp.int32))["params"]
+
+
+def in_compute_dtype(model: Decoder, variables: Variables) -> Variables:
+    """Rounds the weights as the decoder would. An adapter stays as it is, since it is scaled before it is rounded."""
+    return variables | {"params": jax.tree.map(lambda x: x.astype(model.dtype), variables["params"])}
 
 
 def split_layers(stacked: PyTree) -> list[PyTree]:

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from socialjax.model.architecture import Architecture
 from socialjax.model.decoder import Decoder
 from socialjax.model.huggingface import write_weights
+from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import write_json
 from socialjax.runtime.seeds import seed_of
 
@@ -26,6 +27,10 @@ class ScratchSize:
     width: int
     heads: int
     vocab: int  # at most
+
+    def __post_init__(self) -> None:
+        if min(self.layers, self.width, self.heads) < 1 or self.width % (2 * self.heads) or self.vocab < 300:
+            raise UserError(f"{self} needs positive sizes, a width that 2 * heads divides, and a vocab of 300 or more.")
 
 
 def create(folder: Path, size: ScratchSize, texts: Iterable[str], phrases: Iterable[str], seed: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import fnmatch
 import importlib.metadata
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -19,7 +20,7 @@ _PACKAGES = ("socialjax", "jax", "flax", "optax", "orbax-checkpoint", "transform
 def open_run(
     workdir: str | Path, config: Mapping[str, Any], devices: str, may_change: Collection[str] = ()
 ) -> Iterator[Path]:
-    """Starts a run in `workdir`, or resumes the one there if its config differs only in the fields `may_change`."""
+    """Starts a run in `workdir`, or resumes it if its config differs only in fields that match `may_change`."""
     if "://" in str(workdir):
         raise UserError(f"The run folder {workdir} is not a local path. Use a local or mounted folder.")
     folder = Path(workdir).expanduser().resolve()
@@ -66,7 +67,8 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _refuse_changes(folder: Path, config: Mapping[str, Any], may_change: Collection[str]) -> None:
     old, new = flatten(read_config(folder)), flatten(config)
     changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
-    if refused := [f"{name}: {old.get(name)!r} -> {new.get(name)!r}" for name in changed if name not in may_change]:
+    changed = [name for name in changed if not any(fnmatch.fnmatch(name, pattern) for pattern in may_change)]
+    if refused := [f"{name}: {old.get(name)!r} -> {new.get(name)!r}" for name in changed]:
         raise UserError(
             f"{folder} was started with other settings ({'; '.join(refused)}). "
             "Use the same ones to resume, or another --workdir."

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from socialjax.model import partition
 from socialjax.model.attention import KV, CacheAttention
-from socialjax.model.decoder import Decoder, Variables, split_layers, unstack
+from socialjax.model.decoder import Decoder, Variables, in_compute_dtype, split_layers, unstack
 from socialjax.runtime.mesh import constrain
 from socialjax.sampling.choice import SamplerSettings, choose
 
@@ -72,8 +72,7 @@ def decode(
 ) -> tuple[SamplerState, Generated]:
     """Samples until every active row has ended. A token's randomness is its row's key and its position alone."""
     model = model.clone(unrolled=True)
-    variables = jax.tree.map(lambda x: x.astype(model.dtype), unstack(variables))
-    variables = partition.for_decoding(variables, model.mesh)
+    variables = partition.for_decoding(unstack(in_compute_dtype(model, variables)), model.mesh)
     keys = jax.random.wrap_key_data(keys, impl="threefry2x32")
     Carry = tuple[Int[Array, ""], SamplerState, Generated]
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from socialjax.model.decoder import Variables
+from socialjax.model.decoder import Variables, in_compute_dtype
 from socialjax.model.padding import pad
 from socialjax.model.policy import Policy
 from socialjax.rl.advantages import group_advantages
@@ -124,7 +124,7 @@ def reinforce(
 
 def snapshot(policy: Policy) -> Variables:
     """The policy's variables, safe from the updates to come. Frozen weights are shared, not copied."""
-    return policy.frozen | jax.tree.map(lambda x: jnp.array(x, policy.model.dtype, copy=True), policy.trainable)
+    return in_compute_dtype(policy.model, policy.frozen | jax.tree.map(jnp.copy, policy.trainable))
 
 
 def learn(

@@ -39,7 +39,7 @@ def checkpoint_name(folder: Path, step: str | None) -> str:
         names["best"] = str(best)
     if step is not None and step not in names:
         raise UserError(f"{folder} has no step {step!r}. It has: {', '.join(names)}.")
-    return max(saved, key=int) if step is None else names[step]
+    return list(saved)[-1] if step is None else names[step]
 
 
 def load_trained(folder: Path, step: str, mesh: Mesh | None, **overrides: Any) -> Policy:
@@ -51,7 +51,9 @@ def load_trained(folder: Path, step: str, mesh: Mesh | None, **overrides: Any) -
 
 
 def _saved_steps(folder: Path) -> dict[str, tuple[Checkpoints, int]]:
-    read_config(folder)
+    """The latest comes last. A killed run's best step may lie beyond it."""
+    warm_up = read_config(folder).get("sft", {}).get("steps")
     sft, grpo, best = (Checkpoints(folder / "checkpoints" / stage) for stage in ("sft", "grpo", "best"))
-    warm_start = {"0": (sft, sft.steps()[-1])} if sft.steps() else {}
-    return warm_start | {str(number): (series, number) for series in (best, grpo) for number in series.steps()}
+    saved = {"0": (sft, warm_up)} if warm_up in sft.steps() else {}
+    saved |= {str(number): (best, number) for number in best.steps() if number not in grpo.steps()}
+    return saved | {str(number): (grpo, number) for number in grpo.steps()}

@@ -25,17 +25,12 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Metrics = dict[str, float]
 
-# Config fields that leave the steps already taken as they were.
-MAY_CHANGE_ON_RESUME = (
-    "grpo.steps",
-    "grpo.micro_batch",
-    "sft.micro_batch",
-    "model.remat",
-    "mesh.tp",
-    "eval.batch_size",
-    "checkpoint.every",
-    "checkpoint.keep",
-)
+
+def may_change_on_resume(workdir: str | Path) -> list[str]:
+    """Config fields that leave the steps already taken as they were."""
+    fields = ["grpo.steps", "*.micro_batch", "model.remat", "mesh.tp", "eval.batch_size", "checkpoint.*"]
+    grpo_has_begun = (Path(workdir).expanduser() / "rollouts").exists()
+    return fields if grpo_has_begun else [*fields, "grpo.*", "reward.*"]
 
 
 @dataclasses.dataclass(frozen=True)

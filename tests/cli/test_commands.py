@@ -163,7 +163,11 @@ def test_a_story_is_never_cut(tmp_path, capsys):
         ("mesh.tp=3", "does not divide"),
         ("data.train=tombench", "evaluation only"),
         ("data.warm_start=stories:test", "evaluation only"),
-        ("data.eval=easy-stories:train", "trains on"),
+        ("data.eval=easy-stories:train", "trains or validates on"),
+        ("data.eval=easy-stories:validation", "trains or validates on"),
+        ("data.warm_start=stories:validation", "held out"),
+        ("model.scratch.width=100", "2 * heads"),
+        ("method=savior", "no method"),
         ("reward.custom=nowhere.py:f", "no file nowhere.py"),
     ],
 )

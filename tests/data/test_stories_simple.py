@@ -40,3 +40,10 @@ def test_every_prefix_is_balanced_over_categories_and_letters():
 def test_no_story_is_in_two_splits():
     texts = [{item.story for item in stories.load("stories", split, 1200)} for split in stories.SPLITS]
     assert len(set.union(*texts)) == sum(map(len, texts))
+
+
+def test_easy_stories_differ_only_in_their_options():
+    for easy, item in zip(stories.load("easy-stories", "train", 200), TRAIN, strict=False):
+        assert (easy.story, easy.reasoning) == (item.story, item.reasoning)
+        assert easy.options == tuple(re.findall(r"(?:in|to) the (\w+)", item.story))
+        assert easy.options[LETTERS.index(easy.answer)] == item.options[LETTERS.index(item.answer)]

@@ -1,7 +1,6 @@
 """The questions of a run, and the checks that they suit it."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
 from ml_collections import ConfigDict
@@ -9,6 +8,7 @@ from ml_collections import ConfigDict
 from socialjax.data import sources
 from socialjax.data.questions import Question
 from socialjax.runtime.errors import UserError
+from socialjax.training.stage import draw
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,21 +24,24 @@ class Datasets:
         trained_on = [data.train, *([data.warm_start] if config.sft.steps else [])]
         for source in trained_on:
             sources.check_trainable(source)
-        if data.eval in trained_on:
-            raise UserError(f"data.eval is {data.eval}, which the run trains on. Evaluate on questions held out of it.")
+            if sources.overlap(source, data.eval):
+                raise UserError(
+                    f"The run trains or validates on {data.eval}. Give data.eval questions held out of that."
+                )
         train, validation = sources.split_validation(data.train, size)
         warm_start: Sequence[Question] = []
         if config.sft.steps:
-            warm_start = train if data.warm_start == data.train else sources.load_questions(data.warm_start)
-            for question in itertools.islice(warm_start, config.sft.steps * config.sft.batch_size):
-                require_reasoning(question)
+            same = sources.overlap(data.train, data.warm_start)
+            warm_start = train if same else sources.split_validation(data.warm_start, 0)[0]
+            _require_reasoning(draw(warm_start, config.sft.steps * config.sft.batch_size, 1, config.seed, "sft"))
         test = sources.load_questions(data.eval, limit=config.eval.limit)
         return cls(warm_start, train, list(validation), list(test))
 
 
-def require_reasoning(question: Question) -> None:
-    if not question.reasoning:
-        raise UserError(
-            f"Question {question.id} of data.warm_start has no reasoning to fine-tune on. "
-            "Add one, set data.warm_start=stories:train, or set sft.steps=0."
-        )
+def _require_reasoning(questions: Sequence[Question]) -> None:
+    for question in questions:
+        if not question.reasoning:
+            raise UserError(
+                f"Question {question.id} of data.warm_start has no reasoning to fine-tune on. "
+                "Add one, set data.warm_start=stories:train, or set sft.steps=0."
+            )

@@ -10,7 +10,7 @@ from socialjax.data.questions import STAGES, Question
 from socialjax.evaluation import intervals, scoring, tables
 from socialjax.evaluation.prompting import describe
 from socialjax.evaluation.responders import by_generation
-from socialjax.methods.social_r1.datasets import Datasets, require_reasoning
+from socialjax.methods.social_r1.datasets import Datasets
 from socialjax.methods.social_r1.rollout import QuestionRollout
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model import scratch
@@ -21,7 +21,7 @@ from socialjax.runtime.run_folder import open_run
 from socialjax.training.grpo import reinforce
 from socialjax.training.saved import SCRATCH, base_model, pinned_name
 from socialjax.training.sft import fine_tune
-from socialjax.training.stage import MAY_CHANGE_ON_RESUME, Run, Validation
+from socialjax.training.stage import Run, Validation, may_change_on_resume
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +34,11 @@ def train(config: ConfigDict, workdir: str | Path) -> dict:
     _announce_departures(config)
     stored = config.to_dict()
     stored["model"]["name"] = pinned_name(config.model.name)
-    with open_run(workdir, stored, describe_devices(), (*MAY_CHANGE_ON_RESUME, "data.max_prompt_tokens")) as folder:
+    may_change = [*may_change_on_resume(workdir), "data.max_prompt_tokens"]
+    with open_run(workdir, stored, describe_devices(), may_change) as folder:
         run = Run(folder, config.seed, config.checkpoint.every, config.checkpoint.keep)
         if config.model.name == SCRATCH and not (folder / "base" / "config.json").exists():
-            _create_scratch_model(folder / "base", config, settings, data)
+            _create_scratch_model(folder / "base", settings, data, config.seed)
         name = base_model(folder, config.model.name)
         policy = load_policy(name, settings.policy, mesh, train=True, seed=config.seed)
         records = _run_stages(run, policy, config, settings, data)
@@ -61,7 +62,6 @@ def _run_stages(
         return {name: summary[name]["mean"] for name in ("accuracy", "format")}
 
     def demonstration(question: Question) -> tuple[list[int], list[int]]:
-        require_reasoning(question)
         reply = prompting.sound_reply(question).removeprefix(opening + "\n" if opening else "")
         return chat.prompt(prompting.messages(question)), chat.reply(reply)
 
@@ -94,13 +94,13 @@ def _report(run: Run, config: ConfigDict, records: Mapping[str, list[scoring.Rec
     return results
 
 
-def _create_scratch_model(folder: Path, config: ConfigDict, settings: Settings, data: Datasets) -> None:
+def _create_scratch_model(folder: Path, settings: Settings, data: Datasets, seed: int) -> None:
     prompting = settings.prompting
     questions = [*data.warm_start[:1000], *data.train[:1000]]
     texts = [f"{describe(question)}\n{question.reasoning or ''}" for question in questions]
     tags = [f"<{end}{tag}>" for tag in (prompting.tag, "answer") for end in ("", "/")]
     phrases = [prompting.system, *tags, *(f"\n{stage}:" for stage in STAGES)]
-    scratch.create(folder, scratch.ScratchSize(**config.model.scratch), texts, phrases, config.seed)
+    scratch.create(folder, settings.scratch, texts, phrases, seed)
 
 
 def _announce_departures(config: ConfigDict) -> None:

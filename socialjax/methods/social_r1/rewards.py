@@ -16,6 +16,7 @@ from socialjax.runtime.errors import UserError
 Scores = Float[np.ndarray, "samples"]
 
 PROCESS_TERMS = ("structure", "content")
+_FRAME_CHARACTERS = 200  # enough for the tags and an answer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,9 +49,11 @@ class LengthWindow:
     def distance(self, length: float) -> float:
         return max(self.min_tokens - length, length - self.max_tokens, 0)
 
-    def reward(self, tokens: Sequence[int]) -> float:
+    def reward(self, tokens: Sequence[int], filler: float = 0) -> float:
+        """`filler` is the share of the reply that does not count towards the minimum length."""
+        distance = max(self.distance(len(tokens)), self.min_tokens - len(tokens) * (1 - filler))
         excess = max(repetition(tokens) - self.free_repetition, 0)
-        return math.exp(-self.repetition_slope * excess - self.distance(len(tokens)) / self.falloff)
+        return math.exp(-self.repetition_slope * excess - distance / self.falloff)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,13 +74,18 @@ def repetition(tokens: Sequence[int], n: int = 4) -> float:
     return 1 - len(set(grams)) / len(grams) if grams else 0.0
 
 
+def _filler(sample: Sample) -> float:
+    """Without this, an empty reasoning could reach the length window by chatter after its answer."""
+    return max(len(sample.text) - len(sample.reasoning) - _FRAME_CHARACTERS, 0) / max(len(sample.text), 1)
+
+
 def score_terms(samples: Sequence[Sample], window: LengthWindow, others: Mapping[str, Term]) -> dict[str, Scores]:
     """`others` may be costly, so they see only well-formed samples: the rest get 0 whatever they would say."""
     well_formed = np.array([sample.well_formed for sample in samples])
     terms = {
         "format": well_formed.astype(float),
         "outcome": np.array([sample.choice == sample.question.gold for sample in samples], float),
-        "length": np.array([window.reward(sample.tokens) for sample in samples]),
+        "length": np.array([window.reward(sample.tokens, _filler(sample)) for sample in samples]),
     }
     for name, term in others.items():
         terms[name] = np.zeros(len(samples))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import SupportsFloat
 
 from ml_collections import ConfigDict
 
@@ -9,6 +10,7 @@ from socialjax.evaluation.prompting import Prompting
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Term
 from socialjax.methods.social_r1.stages import structure_by_rule
 from socialjax.model.policy import PolicySettings
+from socialjax.model.scratch import ScratchSize
 from socialjax.rl.update import Optimizer
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.plugins import load_function
@@ -22,6 +24,7 @@ from socialjax.training.stage import require_at_least
 @dataclasses.dataclass(frozen=True)
 class Settings:
     policy: PolicySettings
+    scratch: ScratchSize
     prompting: Prompting
     sampler: SamplerSettings
     eval_sampler: SamplerSettings
@@ -45,6 +48,7 @@ class Settings:
         sampler = SamplerSettings(**fields["sampler"])
         return cls(
             policy=policy_settings(fields["model"]),
+            scratch=ScratchSize(**fields["model"]["scratch"]),
             prompting=Prompting(**fields["prompt"]),
             sampler=sampler,
             eval_sampler=SamplerSettings(sampler.max_new_tokens, config.eval.temperature),
@@ -65,8 +69,11 @@ def _custom_term(spec: str) -> Term:
     function = load_function(where, name)
 
     def number(value: object) -> float:
-        if value is not None and not hasattr(value, "__float__"):
-            raise UserError(f"{spec} returned {value!r}. Return a number, or None for no score.")
-        return float("nan") if value is None else float(value)  # type: ignore[arg-type]
+        if value is None:
+            return float("nan")
+        # A malformed reply gets 0, so a negative term would teach the policy to break the format.
+        if not isinstance(value, SupportsFloat) or float(value) < 0:
+            raise UserError(f"{spec} returned {value!r}. Return a number from 0 up, or None for no score.")
+        return float(value)
 
     return lambda samples: [number(function(sample)) for sample in samples]
