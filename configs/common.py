@@ -51,10 +51,11 @@ def base_config(method: str) -> ConfigDict:
             "eval": {
                 "every": 50,
                 "validation_size": 256,
-                "limit": FieldReference(None, int),
+                "limit": placeholder(int),
                 "batch_size": 64,
                 "temperature": 0.0,
             },
+            "judge": {"model": "", "url": "", "max_calls": placeholder(int), "batch_size": 8},
             "checkpoint": {"every": 50, "keep": 1},
         }
     )

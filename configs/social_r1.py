@@ -124,6 +124,7 @@ def get_config(preset: str) -> ConfigDict:
     config.prompt = {"tag": "thinking", "instruction": INSTRUCTION}
     config.reward = {
         "weights": {"outcome": 2.0, "structure": 1.0, "length": 1.0, "custom": 1.0},
+        "structure": "rule",
         "custom": "",
         "curriculum": {"start": 0.0, "end": 1.0, "steps": 600},
         "length": {

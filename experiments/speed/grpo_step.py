@@ -3,8 +3,8 @@
     python experiments/speed/grpo_step.py [--json]
 
 Both train all weights in float32 with AdamW and beta = 0, on the same prompts and in the same micro-batches, with
-layer checkpointing off. Every sample has exactly --new_tokens tokens, and no group is flat. The first step, which compiles,
-is reported apart. Peak memory is the process's resident set over its whole life, loading and compilation included.
+layer checkpointing off. Every sample has exactly --new_tokens tokens, and no group is flat. The first step, which
+compiles, is reported apart. Peak memory is the process's resident set, loading and compilation included.
 """
 
 import argparse

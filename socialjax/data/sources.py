@@ -47,11 +47,6 @@ def load_questions(source: str, *, limit: int | None = None) -> Sequence[Questio
     return questions if limit is None else subsets.subsample(questions, limit)
 
 
-def check_source(source: str) -> None:
-    """Refuses an unknown name or a missing file, without reading any data or using the network."""
-    _parse(source)
-
-
 def overlap(trained_on: str, other: str) -> bool:
     """Whether `other` names questions that a run on `trained_on` trains or validates on, however it is spelled."""
     first, second = _parse(trained_on), _parse(other)

@@ -29,8 +29,9 @@ Metrics = dict[str, float]
 def may_change_on_resume(workdir: str | Path) -> list[str]:
     """Config fields that leave the steps already taken as they were."""
     fields = ["grpo.steps", "*.micro_batch", "model.remat", "mesh.tp", "eval.batch_size", "checkpoint.*"]
+    fields += ["judge.url", "judge.max_calls", "judge.batch_size"]
     grpo_has_begun = (Path(workdir).expanduser() / "rollouts").exists()
-    return fields if grpo_has_begun else [*fields, "grpo.*", "reward.*"]
+    return fields if grpo_has_begun else [*fields, "grpo.*", "reward.*", "judge.*"]
 
 
 @dataclasses.dataclass(frozen=True)

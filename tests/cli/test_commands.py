@@ -144,6 +144,46 @@ def test_eval_of_a_server(tmp_path, capsys):
     assert "[red]m" in capsys.readouterr().out
 
 
+def test_a_judge_on_a_server_scores_structure_and_its_failures_are_missing(tmp_path):
+    def verdict(request):
+        return "No idea." if "away" in request["messages"][0]["content"].split("<reasoning>")[1] else '{"structure": 7}'
+
+    with MockServer(verdict) as server:
+        judge = {"reward.structure": "judge", "judge.model": "m", "judge.url": server.url}
+        main(train_command(tmp_path, **judge, **{"grpo.steps": 4}))
+    samples = [one for step in (2, 3, 4) for one in read_lines(tmp_path / "rollouts" / f"00000{step}.jsonl")]
+    assert {one["structure"] and round(one["structure"], 3) for one in samples if one["format"]} == {0.7, None}
+    assert all((one["reward"] is None) == (one["structure"] is None) for one in samples)
+
+
+def test_lora_in_bfloat16_with_a_judge_in_jax_from_training_to_export(finished, tmp_path):
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    start, run, model = (tmp_path / name for name in ("start", "run", "model"))
+    main(["export", f"--workdir={finished}", f"--to={start}"])
+    lora = {"model.name": start, "model.dtype": "bfloat16", "model.lora_rank": 3, "sft.steps": 3, "grpo.steps": 2}
+    main(train_command(run, **lora, **{"reward.structure": "judge", "judge.model": start}))
+    first = next(line for line in read_lines(run / "metrics.jsonl") if line["stage"] == "grpo")
+    assert first["kl"] < 1e-5 and first["sampler_gap"] < 0.05 and 0 < first["reward/structure"] < 1
+
+    main(["export", f"--workdir={run}", f"--to={model}"])
+    trained, tokens = load_trained(run, "2", None, dtype="float32"), np.arange(10)[None]
+    before, after = (
+        transformers.AutoModelForCausalLM.from_pretrained(folder)(torch.tensor(tokens)).logits.detach().numpy()
+        for folder in (start, model)
+    )
+    np.testing.assert_allclose(trained.model.apply(trained.variables, tokens), after, atol=1e-4)
+    assert np.abs(after - before).max() > 0.01
+
+
+def test_trains_on_socialiqa_and_evaluates_on_tombench(tmp_path):
+    if not all(Path(os.environ.get("SOCIALJAX_DATA", "/nowhere"), name).is_dir() for name in ("socialiqa", "tombench")):
+        pytest.skip("SOCIALJAX_DATA does not hold socialiqa and tombench")
+    real = {"data.train": "socialiqa:train", "data.eval": "tombench", "eval.validation_size": 0}
+    main(train_command(tmp_path, **real, **{"sft.steps": 0, "grpo.steps": 1}))
+    assert read_lines(tmp_path / "rollouts" / "000001.jsonl")[0]["id"].startswith("socialiqa")
+    assert read_json(tmp_path / "results.json")["scores"]["grpo"]["accuracy"]["count"] == 10
+
+
 def test_a_story_is_never_cut(tmp_path, capsys):
     path = tmp_path / "long.jsonl"
     records = ({"story": f"Day {i}. " * 900, "question": "?", "options": ["x", "y"], "answer": "A"} for i in range(9))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from socialjax.cli import data as command
 from socialjax.data import subsets
 from socialjax.data.questions import Question
-from socialjax.data.sources import check_source, check_trainable, load_questions, split_validation
+from socialjax.data.sources import check_trainable, load_questions, overlap, split_validation
 from socialjax.runtime.errors import UserError
 
 
@@ -42,7 +42,7 @@ def write(path, questions):
 )
 def test_unknown_sources(source, message):
     with pytest.raises(UserError, match=message):
-        check_source(source)
+        load_questions(source)
 
 
 @pytest.mark.parametrize(
@@ -135,3 +135,11 @@ def test_printed_records_read_back(tmp_path, capsysbinary):
 def test_reading_imports_nothing_heavy():
     code = "import sys, socialjax.data.sources; assert not {'jax', 'datasets', 'pyarrow'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_overlap_sees_through_spelling(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.jsonl", "b.jsonl"):
+        (tmp_path / name).touch()
+    assert overlap("a.jsonl", "./a.jsonl") and overlap(str(tmp_path), "a.jsonl")
+    assert not overlap("a.jsonl", "b.jsonl") and not overlap("socialiqa:train", "socialiqa:dev")

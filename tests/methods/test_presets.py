@@ -59,7 +59,7 @@ def score(settings, chat, questions, texts=None):
     assert max(map(len, replies)) <= settings.sampler.max_new_tokens
     groups = [[Completion(tokens, [0.0] * len(tokens), truncated=False)] for tokens in replies]
     samples = QuestionRollout(questions, settings, seed=0).read(chat, questions, groups)
-    return score_terms(samples, settings.window, settings.terms)
+    return score_terms(samples, settings.window, settings.open_terms(None, None))
 
 
 def assert_full_marks(terms):

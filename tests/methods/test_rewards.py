@@ -95,6 +95,13 @@ def test_repetition_is_the_share_of_repeated_4_grams(tokens, share):
     assert repetition(tokens) == pytest.approx(share)
 
 
+def test_chatter_after_the_answer_does_not_reach_the_length_window():
+    chatter = " ".join(f"word{number}" for number in range(450))
+    padded, reasoned = reply("", after=chatter), reply(chatter)
+    lengths = score_terms([padded, reasoned], LengthWindow(400, 2500, 200, 0.1, 8), {})["length"]
+    assert lengths[0] < 0.2 and lengths[1] == 1
+
+
 def test_the_length_reward_at_full_size():
     window = Settings.from_config(load_config("social_r1:qwen3-4b")).window
     scores = [window.reward(range(length)) for length in (0, 200, 400, 2500, 2600)]

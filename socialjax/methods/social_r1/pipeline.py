@@ -49,7 +49,7 @@ def _run_stages(
     run: Run, policy: Policy, config: ConfigDict, settings: Settings, data: Datasets
 ) -> dict[str, list[scoring.Record]]:
     prompting, chat, batch_size = settings.prompting, policy.chat, config.eval.batch_size
-    rollout = QuestionRollout(data.train, settings, config.seed)
+    rollout = QuestionRollout(data.train, settings, settings.open_terms(run.folder, policy.model.mesh), config.seed)
     rollout.check_prompts(chat, config.data.max_prompt_tokens)
 
     def answer(policy: Policy, questions: Sequence[Question], name: str | None = None) -> list[scoring.Record]:
@@ -105,7 +105,9 @@ def _create_scratch_model(folder: Path, settings: Settings, data: Datasets, seed
 
 def _announce_departures(config: ConfigDict) -> None:
     log.info("Departures from the paper:")
-    log.info("- no content reward, and structure is scored by a rule on stage labels instead of a judge")
+    log.info("- no content reward")
+    if config.reward.structure == "rule":
+        log.info("- structure is scored by a rule on stage labels (reward.structure=judge and judge.model remove it)")
     log.info("- trains on %s, as the paper's questions are not public (data.train)", config.data.train)
     if config.sft.steps:
         log.info("- a warm start (sft.steps=0 removes it)")

@@ -3,11 +3,11 @@
 import dataclasses
 import logging
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from socialjax.data.questions import Question
 from socialjax.evaluation.answers import read_reply
-from socialjax.methods.social_r1.rewards import Sample, combine, score_terms
+from socialjax.methods.social_r1.rewards import Sample, Term, combine, score_terms
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.chat import Chat
 from socialjax.model.policy import Policy
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 class QuestionRollout:
     questions: Sequence[Question]
     settings: Settings
+    terms: Mapping[str, Term]
     seed: int
     _warned: bool = False
 
@@ -38,7 +39,7 @@ class QuestionRollout:
             )
         with stopwatch("reward"):
             samples = self.read(chat, questions, groups)
-            terms = score_terms(samples, settings.window, settings.terms)
+            terms = score_terms(samples, settings.window, self.terms)
             rewards = combine(terms, settings.weights, settings.curriculum(step)).reshape(-1, size)
         self._check_length(statistics.median(len(sample.tokens) for sample in samples))
         return [

@@ -2,13 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import SupportsFloat
+from pathlib import Path
+from typing import Any, SupportsFloat
 
+from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from socialjax.evaluation.prompting import Prompting
+from socialjax.judges.roles import JudgeSettings
+from socialjax.methods.social_r1 import structure
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Term
-from socialjax.methods.social_r1.stages import structure_by_rule
 from socialjax.model.policy import PolicySettings
 from socialjax.model.scratch import ScratchSize
 from socialjax.rl.update import Optimizer
@@ -33,7 +36,8 @@ class Settings:
     weights: Mapping[str, float]
     window: LengthWindow
     curriculum: Curriculum
-    terms: Mapping[str, Term]  # beyond format, outcome and length
+    judge: JudgeSettings | None  # of the structure; None for the rule
+    custom: Term | None
 
     @classmethod
     def from_config(cls, config: ConfigDict) -> "Settings":
@@ -57,9 +61,26 @@ class Settings:
             weights=reward["weights"],
             window=LengthWindow(**reward["length"]),
             curriculum=Curriculum(**reward["curriculum"]),
-            terms={"structure": lambda samples: [structure_by_rule(sample.reasoning) for sample in samples]}
-            | ({"custom": _custom_term(reward["custom"])} if reward["custom"] else {}),
+            judge=_structure_judge(reward["structure"], fields["judge"]),
+            custom=_custom_term(reward["custom"]) if reward["custom"] else None,
         )
+
+    def open_terms(self, run_folder: Path, mesh: Mesh | None) -> dict[str, Term]:
+        """The terms beyond format, outcome and length. A judge whose weight is 0 is not paid for."""
+        terms: dict[str, Term] = {"custom": self.custom} if self.custom else {}
+        if self.judge is None:
+            terms["structure"] = structure.by_rule
+        elif self.weights["structure"]:
+            terms["structure"] = structure.by_judge(self.judge.open(run_folder, mesh))
+        return terms
+
+
+def _structure_judge(source: str, judge: Mapping[str, Any]) -> JudgeSettings | None:
+    if source not in ("rule", "judge"):
+        raise UserError(f"reward.structure is {source!r}. Choose 'rule' or 'judge'.")
+    if source == "rule" and (judge["model"] or judge["url"]):
+        raise UserError("A judge is named, but structure is scored by the rule. Set reward.structure=judge to use it.")
+    return JudgeSettings(**judge) if source == "judge" else None
 
 
 def _custom_term(spec: str) -> Term:

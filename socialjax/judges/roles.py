@@ -1,0 +1,33 @@
+"""A config's `judge` section as a judge."""
+
+import dataclasses
+from pathlib import Path
+
+from jax.sharding import Mesh
+
+from socialjax.judges.local import LocalJudge
+from socialjax.judges.rubric import Judge
+from socialjax.judges.server import ServerJudge
+from socialjax.model.policy import PolicySettings, load_policy
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.http import ChatClient
+
+
+@dataclasses.dataclass(frozen=True)
+class JudgeSettings:
+    model: str
+    url: str  # empty for a model in JAX
+    max_calls: int | None
+    batch_size: int  # cases at a time, in JAX or in flight to the server
+
+    def __post_init__(self) -> None:
+        if not self.model or self.batch_size < 1:
+            raise UserError("A judge needs judge.model (a hub name, a folder or a server's model) and batch_size >= 1.")
+
+    def open(self, run_folder: Path, mesh: Mesh | None) -> Judge:
+        if not self.url:
+            return LocalJudge(load_policy(self.model, PolicySettings(), mesh), self.batch_size)
+        cache = run_folder / "cache"
+        return ServerJudge(
+            ChatClient(self.url, self.model, cache, max_calls=self.max_calls, concurrency=self.batch_size)
+        )
