@@ -9,7 +9,7 @@ demo: .venv/.base
 	$(BIN)/socialjax train --config=social_r1:cpu --workdir=runs/demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

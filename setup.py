@@ -38,7 +38,17 @@ setup(
         "tpu": ["jax[tpu]"],
         "cuda": ["jax[cuda12]"],
         "bench": PEERS,
-        "dev": [*PEERS, "build", "hypothesis", "import-linter", "mypy", "pytest", "ruff", "scikit-learn"],
+        "dev": [
+            *PEERS,
+            "build",
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "scikit-learn",
+        ],
     },
     entry_points={"console_scripts": ["socialjax = socialjax.cli.main:main"]},
 )

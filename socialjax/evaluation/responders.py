@@ -68,6 +68,6 @@ def by_likelihood(policy: Policy, batch_size: int) -> Responder:
 def by_server(client: ChatClient, prompting: Prompting, settings: SamplerSettings) -> Responder:
     def respond(questions: Sequence[Question]) -> list[Response | None]:
         requests = [Request(prompting.messages(q), settings.max_new_tokens, settings.temperature) for q in questions]
-        return [reply and Response(reply.text, reply.truncated) for reply in client.complete(requests)]
+        return [Response(reply.text, reply.truncated) if reply else None for reply in client.complete(requests)]
 
     return respond

@@ -55,7 +55,7 @@ def attend(q: Heads, segments: Sequence[KV], masks: Sequence[Mask]) -> Heads:
         product("ankgts,aksd->ankgtd", by_ancestor(w.astype(q.dtype), kv), kv.values).reshape(q.shape)
         for w, kv in zip(weights, segments, strict=True)
     )
-    out = mixed / sum(w.sum(-1, keepdims=True) for w in weights)
+    out = jnp.divide(mixed, sum(w.sum(-1, keepdims=True) for w in weights))
     return out.astype(q.dtype).transpose(0, 3, 1, 2, 4).reshape(rows, time, heads, head_dim)
 
 

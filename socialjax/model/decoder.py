@@ -46,8 +46,8 @@ class Linear(nn.Module):
     def __call__(self, x: Hidden) -> Float[Array, "rows time outputs"]:
         y = project(x, self.param("weight", _init, (self.outputs, x.shape[-1])))
         if self.has_variable("lora", "a"):
-            down, up, scale = (self.get_variable("lora", name) for name in ("a", "b", "scale"))
-            y += project(project(x, down), up * jax.lax.stop_gradient(scale))
+            adapter = self.variables["lora"]
+            y += project(project(x, adapter["a"]), adapter["b"] * jax.lax.stop_gradient(adapter["scale"]))
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.outputs,)).astype(y.dtype)
         return y
@@ -135,8 +135,9 @@ class Decoder(nn.Module):
         self, tokens: Int[Array, "batch time"], mask: Bool[Array, "batch time"] | None = None
     ) -> Float[Array, "batch time vocab"]:
         """The logits of the whole output layer. `mask` is false on padding, which may stand anywhere."""
-        mask = jnp.ones(jnp.shape(tokens), bool) if mask is None else jnp.asarray(mask, bool)
-        (hidden,), _ = self.read_trees([jnp.asarray(tokens)], [mask])
+        tokens = jnp.asarray(tokens)
+        mask = jnp.ones(tokens.shape, bool) if mask is None else jnp.asarray(mask, bool)
+        (hidden,), _ = self.read_trees([tokens], [mask])
         return project(hidden, self.head, jnp.float32)
 
     def read_trees(
@@ -180,7 +181,7 @@ def in_compute_dtype(model: Decoder, variables: Variables) -> Variables:
 
 def split_layers(stacked: PyTree) -> list[PyTree]:
     leaves, structure = jax.tree.flatten(stacked)
-    return [structure.unflatten(layer) for layer in zip(*map(jnp.unstack, leaves), strict=True)]
+    return [jax.tree.unflatten(structure, layer) for layer in zip(*map(jnp.unstack, leaves), strict=True)]
 
 
 def unstack(variables: Variables) -> Variables:

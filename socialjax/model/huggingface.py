@@ -114,7 +114,8 @@ def export(variables: Variables, source: str | Path, to: Path, shard_bytes: int 
 
 
 def write_weights(variables: Variables, arch: Architecture, to: Path, shard_bytes: int = 4 << 30) -> None:
-    files, total = {}, 0
+    files: dict[str, str] = {}
+    total = 0
     for number, shard in enumerate(_shards(variables, arch, shard_bytes), start=1):
         file = f"model-{number:05d}.safetensors"
         safetensors.numpy.save_file(shard, to / file, metadata={"format": "pt"})
@@ -147,7 +148,7 @@ def _open_tensors(folder: Path) -> dict[str, Any]:
     single = (folder / "model.safetensors").is_file()
     if not single and not (folder / _INDEX).is_file():
         raise UserError(f"{folder} holds no model.safetensors. Other formats can hold code, so save it as safetensors.")
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for file in ["model.safetensors"] if single else set(read_json(folder / _INDEX)["weight_map"].values()):
         try:
             handle = safetensors.safe_open(folder / file, framework="numpy")

@@ -43,7 +43,7 @@ def leaf_logprobs(
     model: Decoder, variables: Variables, trees: Trees, temperature: float, chunk: int = LOGIT_CHUNK
 ) -> tuple[Float[Array, "leaves time"], Float[Array, "leaves time"]]:
     """The log-probability of each target, and the entropy (without a gradient) where it was drawn."""
-    hidden, _ = model.apply(variables, trees.tokens, trees.masks, method=Decoder.read_trees)
+    hidden, _ = model.bind(variables).read_trees(trees.tokens, trees.masks)
     count = len(trees.tokens[0])
     length = trees.targets.size // count
     chunks = -(-length // chunk)
@@ -60,7 +60,7 @@ def leaf_logprobs(
     @jax.checkpoint  # or the backward pass would keep every chunk's logits
     def score(piece: tuple[Array, Array]) -> tuple[Array, Array]:
         states, targets = piece
-        logprobs = model.apply(variables, states, temperature, method=Decoder.log_softmax)
+        logprobs = model.bind(variables).log_softmax(states, temperature)
         entropy = jax.lax.stop_gradient(-(jnp.exp(logprobs) * logprobs).sum(-1))
         return jnp.where(targets[..., None] == jnp.arange(model.arch.vocab), logprobs, 0).sum(-1), entropy
 

@@ -55,7 +55,7 @@ def is_run(folder: Path) -> bool:
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in config.items():
         if isinstance(value, Mapping):
             fields |= flatten(value, f"{prefix}{name}.")

@@ -42,7 +42,7 @@ def prefill(
     pending: Int[Array, "rows"],
 ) -> SamplerState:
     """Reads prompts, given as their last token (`pending`) and all those before it."""
-    _, cache = model.apply(variables, [tokens], [mask], method=Decoder.read_trees)
+    _, cache = model.bind(variables).read_trees([tokens], [mask])
     layers = jax.tree.map(lambda x: constrain(x, model.mesh, "fsdp", "tp"), split_layers(cache))
     return SamplerState(layers, (mask,), jnp.int32(tokens.shape[1]), pending, mask.sum(-1))
 
@@ -81,10 +81,9 @@ def decode(
         running = ~out.ended
         masks = (*state.masks[:-1], state.masks[-1].at[:, state.cursor].set(running))
         attention = CacheAttention(masks, state.cursor)
-        hidden, cache = model.apply(
-            variables, state.pending[:, None], state.position[:, None], attention, state.cache, method=Decoder.read
-        )
-        logprobs = model.apply(variables, hidden, settings.temperature or 1.0, method=Decoder.log_softmax)[:, 0]
+        decoder = model.bind(variables)
+        hidden, cache = decoder.read(state.pending[:, None], state.position[:, None], attention, state.cache)
+        logprobs = decoder.log_softmax(hidden, settings.temperature or 1.0)[:, 0]
         token_keys = jax.vmap(jax.random.fold_in)(keys, state.position)
         token = jax.vmap(functools.partial(choose, settings=settings))(token_keys, logprobs)
         out = Generated(

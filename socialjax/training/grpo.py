@@ -69,7 +69,7 @@ class GrpoSettings:
     def loss(self, max_new_tokens: int) -> PolicyLoss:
         return PolicyLoss(max_new_tokens, self.beta, **VARIANTS[self.variant] | self._clips())
 
-    def _clips(self) -> dict[str, float]:
+    def _clips(self) -> dict[str, Any]:
         clips = {"clip_low": self.clip_low, "clip_high": self.clip_high}
         return {name: value for name, value in clips.items() if value is not None}
 

@@ -39,7 +39,7 @@ def fine_tune(
         examples = [encode(item) for item in draw(items, settings.batch_size, step, run.seed, "sft")]
         examples.sort(key=lambda example: len(example[0]) + len(example[1]))  # less padding
         prompts, answers = [prompt for prompt, _ in examples], [[answer] for _, answer in examples]
-        batches = [(put_batch(make_trees(prompts[part], answers[part], size), model.mesh), {}) for part in slices]
+        batches = [put_batch((make_trees(prompts[part], answers[part], size), {}), model.mesh) for part in slices]
         return learner.update(TokenObjective(cross_entropy), batches)[0]
 
     return run_stage(run, "sft", policy, settings.optimizer, settings.steps, take_step)

@@ -8,12 +8,14 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 from socialjax.cli.main import main
 from socialjax.data.sources import load_questions
 from socialjax.runtime.files import read_json, read_lines
+from socialjax.training.grpo import snapshot
 from socialjax.training.saved import load_trained
 from tests.mock_server import MockServer
 
@@ -163,7 +165,10 @@ def test_lora_in_bfloat16_with_a_judge_in_jax_from_training_to_export(finished, 
     lora = {"model.name": start, "model.dtype": "bfloat16", "model.lora_rank": 3, "sft.steps": 3, "grpo.steps": 2}
     main(train_command(run, **lora, **{"reward.structure": "judge", "judge.model": start}))
     first = next(line for line in read_lines(run / "metrics.jsonl") if line["stage"] == "grpo")
-    assert first["kl"] < 1e-5 and first["sampler_gap"] < 0.05 and 0 < first["reward/structure"] < 1
+    # Two programs round bfloat16 differently, so the KL is not exactly 0. The reference's weights are exact.
+    assert first["kl"] < 1e-4 and first["sampler_gap"] < 0.05 and 0 < first["reward/structure"] < 1
+    warm = load_trained(run, "0", None)
+    jax.tree.map(np.testing.assert_array_equal, snapshot(warm), warm.variables)
 
     main(["export", f"--workdir={run}", f"--to={model}"])
     trained, tokens = load_trained(run, "2", None, dtype="float32"), np.arange(10)[None]
