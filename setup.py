@@ -20,6 +20,7 @@ setup(
         "jax>=0.10",
         "jaxtyping>=0.3",
         "jinja2>=3.1",
+        "matplotlib>=3.9",
         "ml-collections>=1.1",
         "numpy>=2.0",
         "openai>=2.0",

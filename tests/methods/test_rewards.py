@@ -8,7 +8,7 @@ from socialjax.data.questions import Question
 from socialjax.evaluation.answers import read_reply
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Sample, combine, repetition, score_terms
 from socialjax.methods.social_r1.settings import Settings
-from socialjax.methods.social_r1.stages import structure_by_rule
+from socialjax.methods.social_r1.structure import structure_by_rule
 from socialjax.runtime.errors import UserError
 
 QUESTION = Question("q", "Ann leaves. Bo moves her key to the bag.", "Where will Ann look?", ("bag", "box"), "B")

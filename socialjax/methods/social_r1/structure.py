@@ -1,36 +1,45 @@
-"""The structure reward: does the reasoning pass through the four stages, in order, before it concludes?"""
+"""The structure reward without a head: does the reasoning pass through the four stages before it concludes?"""
 
+import re
 from collections.abc import Sequence
 
-from socialjax.evaluation.prompting import describe
-from socialjax.judges import Dimension, Judge, Rubric
+from socialjax.data.questions import STAGES
+from socialjax.evaluation import sip
+from socialjax.judges import Judge
 from socialjax.methods.social_r1.rewards import Sample, Scores, Term
-from socialjax.methods.social_r1.stages import structure_by_rule
 
-RUBRIC = Rubric(
-    "structure",
-    "You assess how a reasoning about a social story is organised, not whether its answer is right. A sound one has "
-    "four stages, labelled or not: it notes the cues in the story, interprets them as mental states, works out what "
-    "the people are aiming at, and only then concludes.",
-    (
-        Dimension(
-            "structure",
-            "How fully does the reasoning follow these stages in order? Mark it down for a stage that is skipped or "
-            "out of place, for concluding early, and for weighing the options before inferring from the story.",
-            0,
-            10,
-        ),
-    ),
-)
+# Naming an option or an answer. Letters are matched as capitals only: "a" is a word.
+_VERDICT = re.compile(r"(?i:\b(?:option|choice|answer)s?\s*:?)\s*\(?[A-Z]\b|\([A-Z]\)|(?i:\banswer\s+(?:is|must be)\b)")
+_MIN_WORDS = 2
+
+
+def by_judge(judge: Judge) -> Term:
+    def score(samples: Sequence[Sample]) -> Scores:
+        cases = [sip.case(sample.question, sample.reasoning) for sample in samples]
+        return judge.score(sip.rubric(sip.STRUCTURE), cases)[:, 0] / sip.STRUCTURE.high
+
+    return score
 
 
 def by_rule(samples: Sequence[Sample]) -> list[float]:
     return [structure_by_rule(sample.reasoning) for sample in samples]
 
 
-def by_judge(judge: Judge) -> Term:
-    def score(samples: Sequence[Sample]) -> Scores:
-        cases = [{"problem": describe(sample.question), "reasoning": sample.reasoning} for sample in samples]
-        return judge.score(RUBRIC, cases)[:, 0] / RUBRIC.dimensions[0].high
+def structure_by_rule(reasoning: str) -> float:
+    """The share of the stages that stand in order, halved for a verdict before the last stage.
 
-    return score
+    This reads labels only, not meaning. A stage counts if it has words of its own; a label used twice costs.
+    """
+    parts = sip.labelled_parts(reasoning)
+    texts = [part.text.casefold() for part in parts]
+    stages = [p.stage for p, text in zip(parts, texts, strict=True) if _is_substantial(text) and texts.count(text) == 1]
+    longest = [0] * len(STAGES)  # the longest increasing run that ends in each stage
+    for stage in stages:
+        longest[stage] = max(longest[:stage], default=0) + 1
+    conclusion = parts[-1].start if parts and parts[-1].stage == len(STAGES) - 1 else len(reasoning)
+    early = _VERDICT.search(reasoning[:conclusion]) is not None
+    return max(longest) / max(len(STAGES), len(parts)) * (0.5 if early else 1)
+
+
+def _is_substantial(text: str) -> bool:
+    return len(re.findall(r"[\u4e00-\u9fff]|[^\W\d_]+", text)) >= _MIN_WORDS
