@@ -48,6 +48,17 @@ def base_config(method: str) -> ConfigDict:
                 "shuffle_rewards": False,
                 "optimizer": optimizer(5e-7),
             },
+            "heads": {
+                "model": "",
+                "load": "",
+                "lora_rank": 16,
+                "lora_alpha": 32.0,
+                "steps": 600,
+                "batch_size": 8,
+                "micro_batch": 1,
+                "validation_size": 256,
+                "optimizer": optimizer(1e-4),
+            },
             "eval": {
                 "every": 50,
                 "validation_size": 256,

@@ -25,7 +25,19 @@ _WARM_STARTED = {
     "reward.length.max_tokens": 76,
     "reward.length.falloff": 10.0,
 }
-_PAPER = {"model.thinking": True, "model.remat": True, "prompt.tag": "think", "sampler.max_new_tokens": 2560}
+_PAPER = {
+    "model.thinking": True,
+    "model.remat": True,
+    "prompt.tag": "think",
+    "sampler.max_new_tokens": 2560,
+    "heads.model": "Qwen/Qwen3-4B",
+    "heads.rated.questions": 2000,
+    "heads.optimizer.warmup_steps": 20,
+    "heads.optimizer.decay_steps": 580,
+    "judge.model": "Qwen/Qwen3-8B",
+    "judge.batch_size": 1,
+    "eval.temperature": 0.6,
+}
 
 PRESETS: dict[str, dict] = {
     "tiny": {
@@ -43,6 +55,14 @@ PRESETS: dict[str, dict] = {
         "sft.optimizer.warmup_steps": 5,
         "sft.optimizer.decay_steps": 85,
         "sft.optimizer.b2": 0.95,
+        "heads.lora_rank": 0,
+        "heads.steps": 200,
+        "heads.micro_batch": 8,
+        "heads.validation_size": 200,
+        "heads.optimizer.learning_rate": 2e-3,
+        "heads.optimizer.warmup_steps": 10,
+        "heads.optimizer.decay_steps": 190,
+        "heads.optimizer.b2": 0.95,
         "grpo.steps": 200,
         "grpo.prompts": 32,
         "grpo.group_size": 4,
@@ -106,8 +126,8 @@ PRESETS: dict[str, dict] = {
         "eval.batch_size": 32,
         "checkpoint.every": 10,
     },
-    "qwen3-4b": {**_PAPER, "model.name": "Qwen/Qwen3-4B", "eval.temperature": 0.6},
-    "qwen3-8b": {**_PAPER, "model.name": "Qwen/Qwen3-8B", "eval.temperature": 0.6},
+    "qwen3-4b": {**_PAPER, "model.name": "Qwen/Qwen3-4B"},
+    "qwen3-8b": {**_PAPER, "model.name": "Qwen/Qwen3-8B"},
 }
 
 
@@ -122,9 +142,11 @@ def get_config(preset: str) -> ConfigDict:
         "max_prompt_tokens": 1024,
     }
     config.prompt = {"tag": "thinking", "instruction": INSTRUCTION}
+    config.heads.corruptions = True
+    config.heads.rated = {"questions": 0, "margin": 2.0}
     config.reward = {
-        "weights": {"outcome": 2.0, "structure": 1.0, "length": 1.0, "custom": 1.0},
-        "structure": "rule",
+        "weights": {"outcome": 2.0, "structure": 1.0, "content": 1.0, "length": 1.0, "custom": 1.0},
+        "structure": "head",
         "custom": "",
         "curriculum": {"start": 0.0, "end": 1.0, "steps": 600},
         "length": {

@@ -1,6 +1,8 @@
 """Score a model, a run or a server on a set of questions. The same command resumes."""
 
 import argparse
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +12,12 @@ from socialjax.runtime.files import read_json, write_json
 from socialjax.runtime.run_folder import is_run, open_run, read_config
 
 if TYPE_CHECKING:
+    from socialjax.data.questions import Question
+    from socialjax.evaluation.grading import Grades
     from socialjax.evaluation.prompting import Prompting
     from socialjax.evaluation.responders import Responder
+    from socialjax.evaluation.scoring import Record
+    from socialjax.judges.roles import JudgeSettings
 
 _DEFAULTS = {"tag": "thinking", "instruction": None, "thinking": False, "max_new_tokens": 512}
 
@@ -37,27 +43,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     trained.add_argument("--tag", help="the reasoning tag (default: thinking)")
     trained.add_argument("--instruction", help="the system message; {tag} stands for the tag")
     trained.add_argument("--thinking", action=argparse.BooleanOptionalAction, help="the template's own thinking mode")
+    add = parser.add_argument_group("analyses", "These may be added to a finished evaluation.").add_argument
+    add("--analyse", action="store_true", help="option mentions, SIP stages and twins, with plots; the rest imply it")
+    add("--distractors", metavar="4,8,16", help="answer again with so many irrelevant sentences in each story")
+    add("--judge.model", metavar="MODEL", help="grades the stages: a hub name, a folder or a server's model")
+    add("--judge.url", metavar="URL", help="the judge's OpenAI-compatible server")
+    add("--judge.max_calls", metavar="N", type=int, help="stop after this many requests to the judge's server")
 
 
 def run(args: argparse.Namespace) -> None:
     from socialjax.data.sources import load_questions
-    from socialjax.evaluation import intervals, scoring, tables
+    from socialjax.evaluation import analyses, scoring, tables
     from socialjax.evaluation.prompting import INSTRUCTION, Prompting
     from socialjax.runtime.mesh import describe_devices
 
     _resolve(args)
+    judge, counts = _judge(args), _distractor_counts(args.distractors)
     prompting = Prompting(args.tag, INSTRUCTION if args.instruction is None else args.instruction)
     questions = list(load_questions(args.data, limit=args.limit))
     if args.shuffle_options:
         questions = [question.shuffled(args.seed) for question in questions]
+    variants = {count: analyses.distract(questions, count) for count in counts}  # refused before any model loads
     config = {name: value for name, value in vars(args).items() if name not in ("run", "overrides", "workdir")}
     config["weights_written"] = None if args.url else _last_written(Path(args.model).expanduser())
-    may_change = ("limit", "batch_size", "tp", "max_calls")
+    may_change = ("limit", "batch_size", "tp", "max_calls", "analyse", "distractors", "judge.*")
     with open_run(args.workdir, config, describe_devices(), may_change) as folder:
-        respond = _responder(args, prompting, folder)
-        records = scoring.answer_all(respond, questions, args.tag, args.batch_size, folder / "records.jsonl")
-        summary = scoring.summarise(records)
-        write_json(folder / "results.json", {"data": args.data, "scores": summary})
+        load = functools.cache(lambda: _responder(args, prompting, folder))  # a finished folder needs no model
+
+        def answer(asked: Sequence["Question"], name: str) -> list["Record"]:
+            path = folder / f"{name}.jsonl"
+            return scoring.answer_all(lambda batch: load()(batch), asked, args.tag, args.batch_size, path)
+
+        records = answer(questions, "records")
+        results = {"data": args.data, "scores": scoring.summarise(records)}
+        _save(results, folder)  # now, since an analysis may stop at a cap on calls
+        _print_scores(args, results["scores"])
+        if args.analyse or judge or counts:
+            distracted = {count: answer(asked, f"distractors_{count}") for count, asked in variants.items()}
+            load.cache_clear()  # makes room for a judge in JAX
+            grades = _grade(judge, questions, records, folder, args.tp)
+            results["analyses"] = analyses.analyse(questions, records, grades, distracted)
+            tables.print_analyses(results["analyses"])
+            if _save(results, folder):
+                print(f"Plots are in {folder / 'plots'}")
+
+
+def _save(results: dict[str, Any], folder: Path) -> list[Path]:
+    """Writes results.json and makes the plots agree with it. Returns the plots."""
+    write_json(folder / "results.json", results)
+    if "analyses" not in results and not (folder / "plots").exists():
+        return []
+    from socialjax.report.plots import save_analyses
+
+    return save_analyses(results.get("analyses", {}), folder / "plots")
+
+
+def _print_scores(args: argparse.Namespace, summary: dict[str, Any]) -> None:
+    from socialjax.evaluation import intervals, tables
+
     name = f"{args.model}, step {args.step}" if args.step else args.model
     tables.print_scores(args.data, {name: summary}, tables.RATES if args.mode == "generate" else ["accuracy"])
     if len(summary["by_category"]) > 1:
@@ -89,6 +132,44 @@ def _resolve(args: argparse.Namespace) -> None:
     for name, default in _DEFAULTS.items():
         if getattr(args, name) is None:
             setattr(args, name, saved.get(name, default))
+
+
+def _distractor_counts(text: str | None) -> list[int]:
+    parts = [] if text is None else text.split(",")
+    if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
+        raise UserError(f"--distractors is {text!r}. Give numbers of sentences from 1 up, as in --distractors=4,8,16.")
+    return sorted(set(map(int, parts)))
+
+
+def _judge(args: argparse.Namespace) -> "JudgeSettings | None":
+    from socialjax.judges.roles import JudgeSettings
+
+    model, url, max_calls = (getattr(args, f"judge.{name}") for name in ("model", "url", "max_calls"))
+    if (model, url, max_calls) == (None, None, None):
+        return None
+    if not model:
+        raise UserError("A judge needs --judge.model: a hub name, a folder or, with --judge.url, a server's model.")
+    if max_calls is not None and not url:
+        raise UserError("--judge.max_calls is for a server. Add --judge.url, or leave it out.")
+    if args.mode == "likelihood":
+        raise UserError("--mode=likelihood writes no reasoning to judge. Leave out --judge.model, or the mode.")
+    return JudgeSettings(model, url or "", max_calls, args.batch_size)
+
+
+def _grade(
+    judge: "JudgeSettings | None", questions: Sequence["Question"], records: Sequence["Record"], folder: Path, tp: int
+) -> "Grades":
+    from socialjax.evaluation import grading
+    from socialjax.runtime.mesh import make_mesh
+    from socialjax.runtime.seeds import key_data
+
+    if judge is None:
+        return grading.by_reference(questions, records)
+    # A file per judge. As in the client's cache the URL is no part of it, since a server may come back on another port.
+    weights = "served" if judge.url else str(_last_written(Path(judge.model).expanduser()))
+    path = folder / "judged" / f"{key_data(judge.model, weights).tobytes().hex()}.jsonl"
+    open_judge = functools.partial(judge.open, folder, None if judge.url else make_mesh(tp))
+    return grading.by_judge(open_judge, judge.model, questions, records, judge.batch_size, path)
 
 
 def _last_written(folder: Path) -> float | None:

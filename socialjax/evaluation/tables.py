@@ -1,4 +1,4 @@
-"""Scores in the terminal."""
+"""Scores and analyses in the terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -7,18 +7,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from socialjax.evaluation.intervals import percent
+from socialjax.evaluation.intervals import Estimate, percent
 
 RATES = ("accuracy", "format", "no_answer", "truncated")
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False)  # names from data stay text
-    console.width = max(console.width, 120)
-    console.print(f"\n{title}", table)
+    _console().print(f"\n{title}", table, *(f"  {note}" for note in notes), sep="\n")
 
 
 def print_scores(title: str, summaries: Mapping[str, Mapping[str, Any]], rates: Sequence[str] = RATES) -> None:
@@ -27,6 +25,91 @@ def print_scores(title: str, summaries: Mapping[str, Mapping[str, Any]], rates: 
         ["", "items", *(name.replace("_", " ") for name in rates)],
         ([name, _count(summary), *(percent(summary[rate]) for rate in rates)] for name, summary in summaries.items()),
     )
+
+
+def print_analyses(analyses: Mapping[str, Any]) -> None:
+    printers = {"mentions": _mentions, "stages": _stages, "distractors": _distractors, "twins": _twins}
+    for name, show in printers.items():
+        if name in analyses:
+            show(analyses[name])
+    _console().print("", *(f"Left out: {name}. {why}" for name, why in analyses["left_out"].items()), sep="\n")
+
+
+def _mentions(analysis: Mapping[str, Any]) -> None:
+    names = {"letter": "by letter", "text": "by text", "reference": "by text, in the reference"}
+    rows = [
+        [names[name], str(one["anywhere"]["count"])]
+        + [percent(value) for value in (one["anywhere"], one["by_end_of_tenth"][4], one["first_position"])]
+        for name, one in analysis["series"].items()
+    ]
+    header = ["", "replies", "anywhere", "in the first half", "position of the first"]
+    print_table("Option mentions in the reasoning, in percent", header, rows, _not_counted(analysis))
+
+
+def _stages(analysis: Mapping[str, Any]) -> None:
+    columns = ("right", "answer_if_right", "answer_if_wrong")
+    rows = [[stage, *(percent(one[name]) for name in columns)] for stage, one in analysis["by_stage"].items()]
+    flawed = analysis["right_answers_with_wrong_reasoning"]
+    notes = [f"Of {flawed['count']} right answers, those after a wrong stage: {percent(flawed)}"]
+    if not analysis["judge"]:
+        notes.append("Exact match fits only a model warm-started on this wording. For any other, add --judge.model.")
+    grader = f"judged by {analysis['judge']}" if analysis["judge"] else "by exact match with the reference"
+    print_table(
+        f"SIP stages of {analysis['answer']['count']} replies, {grader}, in percent",
+        ["", "stage right", "answer right if it is", "answer right if it is not"],
+        rows,
+        notes + _not_counted(analysis),
+    )
+
+
+def _distractors(analysis: Mapping[str, Any]) -> None:
+    header = ["sentences", "items", "accuracy", "change", "words", "change", "truncated"]
+    rows = [
+        [
+            str(level["distractors"]),
+            _count(level),
+            percent(level["accuracy"]),
+            percent(level["accuracy_change"], "+") if level["distractors"] else "",
+            _number(level["words"]),
+            _number(level["words_change"], "+") if level["distractors"] else "",
+            percent(level["truncated"]),
+        ]
+        for level in analysis["levels"]
+    ]
+    shown = len(header) if any(level["words"]["count"] for level in analysis["levels"]) else header.index("change") + 1
+    print_table(
+        "Under distractors: accuracy in percent and words of reasoning, with paired changes",
+        header[:shown],
+        [row[:shown] for row in rows],
+    )
+
+
+def _twins(analysis: Mapping[str, Any]) -> None:
+    columns = ("both_right", "one_right", "neither_right", "same_answer")
+    row = [str(analysis["both_right"]["count"]), *(percent(analysis[name]) for name in columns)]
+    header = ["pairs", *(name.replace("_", " ") for name in columns)]
+    print_table("Twins, in percent", header, [row], _not_counted(analysis))
+
+
+def _not_counted(analysis: Mapping[str, Any]) -> list[str]:
+    reasons = {
+        "no_reasoning": "Replies without a reasoning",
+        "no_reference": "Questions without a four-stage reference",
+        "judge_failed": "Failed judge calls, which the same command tries again",
+        "incomplete": "Pairs with a twin that is absent or failed",
+    }
+    return [f"{reason}: {analysis[name]}, not counted." for name, reason in reasons.items() if analysis.get(name)]
+
+
+def _number(estimate: Estimate, sign: str = "") -> str:
+    average, low, high = estimate["mean"], estimate["low"], estimate["high"]
+    return f"{average:{sign}.1f} [{low:{sign}.1f}, {high:{sign}.1f}]" if estimate["count"] else "none"
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)  # names from data stay text
+    console.width = max(console.width, 120)
+    return console
 
 
 def _count(summary: Mapping[str, Any]) -> str:

@@ -25,9 +25,9 @@ class Policy:
 
     @property
     def trainable(self) -> Variables:
-        """The adapter if there is one, else all weights."""
-        collection = "lora" if "lora" in self.variables else "params"
-        return {collection: self.variables[collection]}
+        """All weights, unless there is an adapter: then all but the decoder's own."""
+        adapted = "lora" in self.variables
+        return {name: tree for name, tree in self.variables.items() if not (adapted and name == "params")}
 
     @property
     def frozen(self) -> Variables:

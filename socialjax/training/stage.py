@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grain
 from jaxtyping import PyTree
@@ -28,10 +28,14 @@ Metrics = dict[str, float]
 
 def may_change_on_resume(workdir: str | Path) -> list[str]:
     """Config fields that leave the steps already taken as they were."""
-    fields = ["grpo.steps", "*.micro_batch", "model.remat", "mesh.tp", "eval.batch_size", "checkpoint.*"]
+    folder = Path(workdir).expanduser()
+    fields = ["grpo.steps", "*.micro_batch", "model.remat", "mesh.tp", "eval.batch_size", "eval.limit", "checkpoint.*"]
     fields += ["judge.url", "judge.max_calls", "judge.batch_size"]
-    grpo_has_begun = (Path(workdir).expanduser() / "rollouts").exists()
-    return fields if grpo_has_begun else [*fields, "grpo.*", "reward.*", "judge.*"]
+    if not (folder / "rollouts").exists():
+        fields += ["grpo.*", "reward.*"]
+        fields += [] if (folder / "checkpoints" / "heads").exists() else ["heads.*"]
+        fields += [] if (folder / "heads" / "ratings.jsonl").exists() else ["judge.*"]
+    return fields
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +47,23 @@ class Run:
 
     def checkpoints(self, stage: str) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints" / stage, 1 if stage == "best" else self.checkpoints_kept)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """How long and how fast a supervised stage trains."""
+
+    steps: int
+    batch_size: int
+    micro_batch: int  # examples that one device takes at a time
+    optimizer: Optimizer
+
+    @classmethod
+    def of(cls, stage: str, fields: Mapping[str, Any]) -> "Schedule":
+        steps, batch_size, micro_batch = fields["steps"], fields["batch_size"], fields["micro_batch"]
+        require_at_least(0, f"{stage}.", steps=steps)
+        require_at_least(1, f"{stage}.", batch_size=batch_size, micro_batch=micro_batch)
+        return cls(steps, batch_size, micro_batch, Optimizer(**fields["optimizer"]))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -154,7 +154,7 @@ def test_each_corruption_has_its_one_fault(items):
     for item in items:
         right = item.reasoning.splitlines()
         faulty = {fault: text.splitlines() for fault, text in stories.corruptions(item).items()}
-        for stage, fault in enumerate(("misread_cue", "wrong_state", "wrong_goal")):
+        for stage, fault in enumerate(("misread_cue", "wrong_state", "wrong_goal", "wrong_response")):
             assert [a != b for a, b in zip(right, faulty[fault], strict=True)] == [i == stage for i in range(4)]
             longer[fault].append(np.sign(len(faulty[fault][stage]) - len(right[stage])))
         assert len(faulty["skipped_stage"]) == 3 and set(faulty["skipped_stage"]) < set(right)

@@ -67,17 +67,19 @@ def _interpret(quiz: Quiz, scene: Scene, mind: plots.Mind) -> str:
 
 
 def _wrong_stages(rng: random.Random, quiz: Quiz, case: Case, twin: Case) -> list[str]:
-    """The first three stages as they would rightly be for a slightly different story, so no wording gives them away."""
+    """The stages as they would rightly be for a slightly different story, so no wording gives them away."""
     scene, mind = case.scene, plots.mind_of(case.world)
     shift = rng.randrange(1, len(scene.values))
     swap: dict[str | None, str] = dict(zip(scene.values, scene.values[shift:] + scene.values[:shift], strict=True))
     motive = rng.choice([motive for motive in quiz.motives if motive != scene.motive])
     # Good and bad news are not interchangeable, as places, plans and presents are.
     wrong_mind = plots.mind_of(twin.world) if quiz.topic == "status" else lambda chain: swap[mind(chain)]
+    twin_text = quiz.write(scene, plots.mind_of(twin.world)(()))
     return [
         cues(twin.world, scene.people[: quiz.roles]),
         _interpret(quiz, scene, wrong_mind),
         quiz.write(scene._replace(motive=motive, focus=swap[scene.focus]), mind(())).goal,
+        twin_text.response.format(twin_text.options[twin.answer]),
     ]
 
 

@@ -7,7 +7,7 @@ import re
 from socialjax.data.questions import STAGES, Question
 from socialjax.runtime.errors import UserError
 
-CONTENT_FAULTS = ("misread_cue", "wrong_state", "wrong_goal")  # one for each of the first three stages
+CONTENT_FAULTS = ("misread_cue", "wrong_state", "wrong_goal", "wrong_response")  # one for each stage
 
 # Far away and without people, so they contradict no story. Each is (subject, present tense, past tense).
 _SCENERY = (
@@ -33,7 +33,7 @@ def corruptions(question: Question) -> dict[str, str]:
     """The question's reasoning with a single fault, by the fault's name.
 
     Faults of structure can be made in any four-line reasoning. Those of content need `meta["wrong_stages"]`, a wrong
-    text for each of the first three stages, which every hard story has.
+    text for each stage, which every generated story has.
     """
     lines = (question.reasoning or "").splitlines()
     if tuple(line.partition(": ")[0] for line in lines) != STAGES:

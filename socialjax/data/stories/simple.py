@@ -70,12 +70,16 @@ def _draw(rng: random.Random, split: str, index: int, easy: bool) -> Question:
     assert belief is not None
     options = [place for place in rng.sample(places, 3) if place != belief]
     options.insert(index % 3, belief)
-    stages = (
-        f"{asked} is {'there' if belief == second else 'away'} for the move.",
-        f"{asked} last saw the {thing} in the {belief}.",
-        f"{asked} wants the {thing}.",
-        f"{asked} will look in the {belief}.",
-    )
+
+    def stages(place: str, wanted: str) -> list[str]:
+        return [
+            f"{asked} is {'there' if place == second else 'away'} for the move.",
+            f"{asked} last saw the {thing} in the {place}.",
+            f"{asked} wants the {wanted}.",
+            f"{asked} will look in the {place}.",
+        ]
+
+    unwanted = [one for one in THINGS if one != thing][index % (len(THINGS) - 1)]
     if easy:
         options = [first, second]
     return Question(
@@ -86,5 +90,6 @@ def _draw(rng: random.Random, split: str, index: int, easy: bool) -> Question:
         answer=LETTERS[options.index(belief)],
         category=category,
         cluster=f"stories-{split}-{index}",
-        reasoning="\n".join(f"{label}: {text}" for label, text in zip(STAGES, stages, strict=True)),
+        reasoning="\n".join(f"{label}: {text}" for label, text in zip(STAGES, stages(belief, thing), strict=True)),
+        meta={"wrong_stages": stages(first if belief == second else second, unwanted)},
     )

@@ -1,4 +1,4 @@
-"""Social-R1 from start to end: evaluate the base model, warm start, evaluate, GRPO, evaluate."""
+"""Social-R1 from start to end: evaluate the base model, warm start, evaluate, reward heads, GRPO, evaluate."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,11 @@ from socialjax.data.questions import STAGES, Question
 from socialjax.evaluation import intervals, scoring, tables
 from socialjax.evaluation.prompting import describe
 from socialjax.evaluation.responders import by_generation
+from socialjax.methods.social_r1 import sip_heads
 from socialjax.methods.social_r1.datasets import Datasets
-from socialjax.methods.social_r1.rollout import QuestionRollout
+from socialjax.methods.social_r1.rollout import QuestionRollout, check_prompts
 from socialjax.methods.social_r1.settings import Settings
+from socialjax.methods.social_r1.terms import prepare_terms
 from socialjax.model import scratch
 from socialjax.model.policy import Policy, load_policy
 from socialjax.runtime.files import write_json
@@ -28,12 +30,16 @@ log = logging.getLogger(__name__)
 
 def train(config: ConfigDict, workdir: str | Path) -> dict:
     """Runs the stages that `workdir` still lacks. Returns what it writes to results.json."""
-    settings, data = Settings.from_config(config), Datasets.from_config(config)
+    settings = Settings.from_config(config)
+    data = Datasets.from_config(config, trains_heads=bool(settings.heads and not settings.heads.saved_in))
     mesh = make_mesh(config.mesh.tp)
     announce_devices(mesh)
-    _announce_departures(config)
+    _announce_departures(config, settings)
     stored = config.to_dict()
     stored["model"]["name"] = pinned_name(config.model.name)
+    stored["heads"]["model"] = config.heads.model and pinned_name(config.heads.model)
+    if settings.heads and settings.heads.saved_in:
+        stored["heads"]["load"] = str(settings.heads.saved_in)
     may_change = [*may_change_on_resume(workdir), "data.max_prompt_tokens"]
     with open_run(workdir, stored, describe_devices(), may_change) as folder:
         run = Run(folder, config.seed, config.checkpoint.every, config.checkpoint.keep)
@@ -42,15 +48,14 @@ def train(config: ConfigDict, workdir: str | Path) -> dict:
         name = base_model(folder, config.model.name)
         policy = load_policy(name, settings.policy, mesh, train=True, seed=config.seed)
         records = _run_stages(run, policy, config, settings, data)
-        return _report(run, config, records)
+        return _report(run, config, settings, records)
 
 
 def _run_stages(
     run: Run, policy: Policy, config: ConfigDict, settings: Settings, data: Datasets
 ) -> dict[str, list[scoring.Record]]:
     prompting, chat, batch_size = settings.prompting, policy.chat, config.eval.batch_size
-    rollout = QuestionRollout(data.train, settings, settings.open_terms(run.folder, policy.model.mesh), config.seed)
-    rollout.check_prompts(chat, config.data.max_prompt_tokens)
+    check_prompts(chat, settings, data, config.seed, config.data.max_prompt_tokens)
 
     def answer(policy: Policy, questions: Sequence[Question], name: str | None = None) -> list[scoring.Record]:
         respond = by_generation(policy, prompting, settings.eval_sampler, batch_size, config.seed)
@@ -70,6 +75,7 @@ def _run_stages(
     if settings.sft.steps:
         policy = fine_tune(run, policy, settings.sft, data.warm_start, demonstration)
         records["warm_start"] = answer(policy, data.test, "warm_start")
+    rollout = QuestionRollout(data.train, settings, prepare_terms(run, policy, settings, data), config.seed)
     if steps := settings.grpo.steps:
         validation = Validation(config.eval.every, validate, "accuracy") if data.validation else None
         policy = reinforce(run, policy, settings.grpo, settings.sampler, rollout, validation)
@@ -77,9 +83,13 @@ def _run_stages(
     return records
 
 
-def _report(run: Run, config: ConfigDict, records: Mapping[str, list[scoring.Record]]) -> dict:
+def _report(run: Run, config: ConfigDict, settings: Settings, records: Mapping[str, list[scoring.Record]]) -> dict:
     scores = {name: scoring.summarise(stage) for name, stage in records.items()}
     results: dict = {"data": config.data.eval, "scores": scores}
+    if settings.heads and (held_out := sip_heads.report(settings.heads.saved_in or run.folder)):
+        results["heads"] = held_out
+        rows = [[kind, str(rate["count"]), intervals.percent(rate)] for kind, rate in held_out.items()]
+        tables.print_table("Reward heads on held-out pairs", ["", "pairs", "better one preferred, in percent"], rows)
     tables.print_scores(f"Held-out {config.data.eval}", scores)
     if "grpo" in records:
         start = "warm_start" if "warm_start" in records else "base"
@@ -103,11 +113,20 @@ def _create_scratch_model(folder: Path, settings: Settings, data: Datasets, seed
     scratch.create(folder, settings.scratch, texts, phrases, seed)
 
 
-def _announce_departures(config: ConfigDict) -> None:
+def _announce_departures(config: ConfigDict, settings: Settings) -> None:
     log.info("Departures from the paper:")
-    log.info("- no content reward")
-    if config.reward.structure == "rule":
-        log.info("- structure is scored by a rule on stage labels (reward.structure=judge and judge.model remove it)")
+    for term in ("outcome", "structure", "content", "length"):
+        if not settings.weights[term]:
+            log.info("- the %s reward is left out (reward.weights.%s=1 brings it in)", term, term)
+    if settings.structure != "judge":
+        by = "a rule on stage labels" if settings.structure == "rule" else "a learned head"
+        log.info("- structure is scored by %s (reward.structure=judge and judge.model remove it)", by)
+    if settings.heads and not settings.heads.saved_in and config.heads.corruptions:
+        log.info(
+            "- heads learn from corruptions (heads.corruptions=False and heads.rated.questions remove it)"
+        )
+    if settings.judge and not settings.judge.url:
+        log.info("- the judge is %s in JAX (judge.url and judge.model name a server's)", settings.judge.model)
     log.info("- trains on %s, as the paper's questions are not public (data.train)", config.data.train)
     if config.sft.steps:
         log.info("- a warm start (sft.steps=0 removes it)")

@@ -5,23 +5,31 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, SupportsFloat
 
-from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from socialjax.evaluation.prompting import Prompting
 from socialjax.judges.roles import JudgeSettings
-from socialjax.methods.social_r1 import structure
+from socialjax.methods.social_r1.ratings import RatingSettings
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Term
+from socialjax.methods.social_r1.sip_heads import Backbone, saved_in
 from socialjax.model.policy import PolicySettings
 from socialjax.model.scratch import ScratchSize
 from socialjax.rl.update import Optimizer
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import UserError, suggest
 from socialjax.runtime.plugins import load_function
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.grpo import GrpoSettings
 from socialjax.training.saved import policy_settings
-from socialjax.training.sft import SftSettings
-from socialjax.training.stage import require_at_least
+from socialjax.training.stage import Schedule, require_at_least
+
+_STRUCTURE_SOURCES = ("head", "judge", "rule")
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadSettings:
+    backbone: Backbone
+    schedule: Schedule
+    saved_in: Path | None  # the run to take them from, instead of training them
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +39,15 @@ class Settings:
     prompting: Prompting
     sampler: SamplerSettings
     eval_sampler: SamplerSettings
-    sft: SftSettings
+    sft: Schedule
     grpo: GrpoSettings
     weights: Mapping[str, float]
     window: LengthWindow
     curriculum: Curriculum
-    judge: JudgeSettings | None  # of the structure; None for the rule
+    structure: str
+    heads: HeadSettings | None
+    rated: RatingSettings
+    judge: JudgeSettings | None
     custom: Term | None
 
     @classmethod
@@ -49,38 +60,49 @@ class Settings:
         require_at_least(1, "checkpoint.", **fields["checkpoint"])
         if config.grpo.steps and not config.sampler.temperature > 0:
             raise UserError("GRPO needs samples that differ. Set sampler.temperature above 0.")
-        sampler = SamplerSettings(**fields["sampler"])
+        sampler, heads = SamplerSettings(**fields["sampler"]), _head_settings(fields)
         return cls(
             policy=policy_settings(fields["model"]),
             scratch=ScratchSize(**fields["model"]["scratch"]),
             prompting=Prompting(**fields["prompt"]),
             sampler=sampler,
             eval_sampler=SamplerSettings(sampler.max_new_tokens, config.eval.temperature),
-            sft=SftSettings(**fields["sft"] | {"optimizer": Optimizer(**fields["sft"]["optimizer"])}),
+            sft=Schedule.of("sft", fields["sft"]),
             grpo=GrpoSettings(**fields["grpo"] | {"optimizer": Optimizer(**fields["grpo"]["optimizer"])}),
             weights=reward["weights"],
             window=LengthWindow(**reward["length"]),
             curriculum=Curriculum(**reward["curriculum"]),
-            judge=_structure_judge(reward["structure"], fields["judge"]),
+            structure=reward["structure"],
+            heads=heads,
+            rated=RatingSettings(**fields["heads"]["rated"]),
+            judge=_judge(fields, heads),
             custom=_custom_term(reward["custom"]) if reward["custom"] else None,
         )
 
-    def open_terms(self, run_folder: Path, mesh: Mesh | None) -> dict[str, Term]:
-        """The terms beyond format, outcome and length. A judge whose weight is 0 is not paid for."""
-        terms: dict[str, Term] = {"custom": self.custom} if self.custom else {}
-        if self.judge is None:
-            terms["structure"] = structure.by_rule
-        elif self.weights["structure"]:
-            terms["structure"] = structure.by_judge(self.judge.open(run_folder, mesh))
-        return terms
+
+def _head_settings(fields: Mapping[str, Any]) -> HeadSettings | None:
+    """None if no reward needs a head."""
+    heads, reward = fields["heads"], fields["reward"]
+    if (structure := reward["structure"]) not in _STRUCTURE_SOURCES:
+        raise UserError(
+            f"reward.structure is {structure!r}. {suggest(structure, _STRUCTURE_SOURCES)}"
+        )
+    if not (reward["weights"]["content"] or (structure == "head" and reward["weights"]["structure"])):
+        return None
+    require_at_least(1, "heads.", steps=heads["steps"])
+    require_at_least(0, "heads.", lora_rank=heads["lora_rank"], validation_size=heads["validation_size"])
+    if not (heads["load"] or heads["corruptions"] or heads["rated"]["questions"]):
+        raise UserError("The reward heads have no pairs. Set heads.corruptions, heads.rated.questions or heads.load.")
+    source = saved_in(Path(heads["load"]).expanduser().resolve()) if heads["load"] else None
+    return HeadSettings(Backbone.of(fields), Schedule.of("heads", heads), source)
 
 
-def _structure_judge(source: str, judge: Mapping[str, Any]) -> JudgeSettings | None:
-    if source not in ("rule", "judge"):
-        raise UserError(f"reward.structure is {source!r}. Choose 'rule' or 'judge'.")
-    if source == "rule" and (judge["model"] or judge["url"]):
-        raise UserError("A judge is named, but structure is scored by the rule. Set reward.structure=judge to use it.")
-    return JudgeSettings(**judge) if source == "judge" else None
+def _judge(fields: Mapping[str, Any], heads: HeadSettings | None) -> JudgeSettings | None:
+    judge, rates = fields["judge"], fields["heads"]["rated"]["questions"]
+    scores = fields["reward"]["structure"] == "judge"
+    if (judge["model"] or judge["url"]) and not (scores or rates):
+        raise UserError("A judge is named, but nothing asks it. Set reward.structure=judge or heads.rated.questions.")
+    return JudgeSettings(**judge) if scores or (rates and heads and not heads.saved_in) else None
 
 
 def _custom_term(spec: str) -> Term:

@@ -1,0 +1,156 @@
+"""Social-R1's analyses (arXiv 2603.09249) by definitions of ours, and consistency on twins: records in, numbers out."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from socialjax.data import stories
+from socialjax.data.questions import LETTERS, STAGES, Question
+from socialjax.evaluation import intervals, mentions, scoring
+from socialjax.evaluation.grading import Grades
+from socialjax.evaluation.scoring import Record
+from socialjax.runtime.errors import UserError
+
+Analysis = dict[str, Any]
+
+_PARTS = 10
+_WORD = re.compile(rf"[{mentions.UNSPACED}]|(?:[^\W{mentions.UNSPACED}]|(?<=\w)['’-](?=\w))+")
+_NO_REASONING = "No reply has a reasoning. That needs --mode=generate, and the --tag that the model writes."
+_NO_GRADES = "The questions have no four-stage `reasoning` to compare with. Add --judge.model to grade the stages."
+_NO_TWINS = 'No question was answered together with its meta["twin"]. hard-stories has twins.'
+_NO_DISTRACTORS = "Add --distractors=4,8,16, say, to answer again with that many irrelevant sentences."
+
+
+def analyse(
+    questions: Sequence[Question], records: Sequence[Record], grades: Grades, distracted: Mapping[int, Sequence[Record]]
+) -> dict[str, Analysis]:
+    """Each analysis that applies and, under "left_out", what would turn on each of the others."""
+    reasoned = any(record.get("reasoning") for record in records)
+    twins = twin_consistency(questions, records)
+    results: dict[str, Analysis | str] = {
+        "mentions": option_mentions(questions, records) if reasoned else _NO_REASONING,
+        "stages": stage_accuracy(records, grades) if grades.right else _NO_GRADES if reasoned else _NO_REASONING,
+        "distractors": under_distractors(records, distracted) if distracted else _NO_DISTRACTORS,
+        "twins": twins if twins["both_right"]["count"] else _NO_TWINS,
+    }
+    done = {name: result for name, result in results.items() if not isinstance(result, str)}
+    return done | {"left_out": {name: result for name, result in results.items() if name not in done}}
+
+
+def option_mentions(questions: Sequence[Question], records: Sequence[Record]) -> Analysis:
+    """Letters and texts apart, since a sound reasoning also says "box". "reference" shows how often it does."""
+    pairs = [(q, record) for q, record in zip(questions, records, strict=True) if record.get("reasoning")]
+    series = {
+        "letter": [(mentions.by_letter(record["reasoning"], q.options), record) for q, record in pairs],
+        "text": [(mentions.by_text(record["reasoning"], q.options), record) for q, record in pairs],
+        "reference": [(mentions.by_text(q.reasoning, q.options), record) for q, record in pairs if q.reasoning],
+    }
+    return {
+        "series": {name: _along_reasoning(found) for name, found in series.items() if found},
+        "no_reasoning": _without_reasoning(records),
+    }
+
+
+def _along_reasoning(found: Sequence[tuple[list[float], Record]]) -> Analysis:
+    def between(start: int, stop: int) -> intervals.Estimate:
+        hits = [any(start / _PARTS <= place < stop / _PARTS for place in places) for places, _ in found]
+        return intervals.rate(hits, [record["cluster"] for _, record in found])
+
+    firsts = [(places[0], record["cluster"]) for places, record in found if places]
+    return {
+        "anywhere": between(0, _PARTS),
+        "in_tenth": [between(part, part + 1) for part in range(_PARTS)],
+        "by_end_of_tenth": [between(0, part + 1) for part in range(_PARTS)],
+        "first_position": _mean(firsts),
+    }
+
+
+def stage_accuracy(records: Sequence[Record], grades: Grades) -> Analysis:
+    """Per stage and for "All" four at once: how often it is right, and how often the answer is when it is or is not."""
+    graded = [
+        record | dict(zip(STAGES, right, strict=True)) | {"All": all(right), "flawed": not all(right)}
+        for record in records
+        if (right := grades.right.get(record["id"]))
+    ]
+    return {
+        "judge": grades.judge,
+        "by_stage": {
+            stage: {
+                "right": scoring.rate(graded, stage),
+                "answer_if_right": scoring.rate([one for one in graded if one[stage]], "correct"),
+                "answer_if_wrong": scoring.rate([one for one in graded if not one[stage]], "correct"),
+            }
+            for stage in (*STAGES, "All")
+        },
+        "answer": scoring.rate(graded, "correct"),
+        "right_answers_with_wrong_reasoning": scoring.rate([one for one in graded if one["correct"]], "flawed"),
+        "judge_failed": len(grades.right) - len(graded),
+        "no_reasoning": _without_reasoning(records),
+        "no_reference": sum(bool(one.get("reasoning")) for one in records) - len(grades.right),
+    }
+
+
+def distract(questions: Sequence[Question], count: int) -> list[Question]:
+    """The questions with `count` irrelevant sentences each."""
+    for question in questions:
+        # A file seldom states its language, but another script gives it away.
+        letters = [letter for letter in question.story + question.question if letter.isalpha()]
+        if 2 * sum(letter.isascii() for letter in letters) < len(letters):
+            raise UserError(f"Question {question.id} is not in English, and the distractors are. Leave them out.")
+    return [stories.with_distractors(question, count) for question in questions]
+
+
+def under_distractors(plain: Sequence[Record], distracted: Mapping[int, Sequence[Record]]) -> Analysis:
+    """A level per number of distractors, from 0. Changes are paired with the same questions without any."""
+    before = _lengths(plain)
+    levels = []
+    for count, records in [(0, plain), *sorted(distracted.items())]:
+        summary, after = scoring.summarise(records), _lengths(records)
+        changes = [(after[id][0] - words, cluster) for id, (words, cluster) in before.items() if id in after]
+        levels.append(
+            {
+                "distractors": count,
+                **{name: summary[name] for name in ("accuracy", "truncated", "failed")},
+                "accuracy_change": scoring.paired_gain(plain, records),
+                "words": _mean(list(after.values())),
+                "words_change": _mean(changes),
+            }
+        )
+    return {"levels": levels}
+
+
+def _lengths(records: Sequence[Record]) -> dict[str, tuple[int, str]]:
+    """In words, since a server's tokens are unknown and two models' tokens do not compare."""
+    return {
+        one["id"]: (len(_WORD.findall(one["reasoning"])), one["cluster"]) for one in records if one.get("reasoning")
+    }
+
+
+def twin_consistency(questions: Sequence[Question], records: Sequence[Record]) -> Analysis:
+    answered = {
+        # By text, because shuffling gives twins different letters for one option.
+        question.id: record | {"chosen": {question.options[LETTERS.index(letter)] for letter in record["choice"]}}
+        for question, record in zip(questions, records, strict=True)
+        if not record["failed"]
+    }
+    named = sorted({tuple(sorted({q.id, str(q.meta["twin"])})) for q in questions if q.meta.get("twin") is not None})
+    pairs = [(answered[ids[0]], answered[ids[1]]) for ids in named if len(answered.keys() & ids) == 2]
+    clusters = [one["cluster"] for one, _ in pairs]
+    right = [one["correct"] + other["correct"] for one, other in pairs]
+    same = [bool(one["chosen"]) and one["chosen"] == other["chosen"] for one, other in pairs]
+    return {
+        **{
+            name: intervals.rate([number == wanted for number in right], clusters)
+            for name, wanted in (("both_right", 2), ("one_right", 1), ("neither_right", 0))
+        },
+        "same_answer": intervals.rate(same, clusters),
+        "incomplete": len(named) - len(pairs),
+    }
+
+
+def _without_reasoning(records: Sequence[Record]) -> int:
+    return sum(not record["failed"] and not record["reasoning"] for record in records)
+
+
+def _mean(values_and_clusters: Sequence[tuple[float, str]]) -> intervals.Estimate:
+    return intervals.mean([value for value, _ in values_and_clusters], [cluster for _, cluster in values_and_clusters])

@@ -1,0 +1,86 @@
+"""Preference pairs for the SIP heads: from known corruptions of a right reasoning, and from a judge's ratings."""
+
+import itertools
+import random
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from socialjax.data.questions import STAGES, Question
+from socialjax.data.stories.perturb import CONTENT_FAULTS, corruptions
+from socialjax.evaluation import sip
+from socialjax.evaluation.prompting import describe
+from socialjax.training.heads import Pair, Preferences, Text
+
+STRUCTURE_HEAD = len(STAGES)  # the heads before it score the content of each stage
+HEAD_COUNT = len(STAGES) + 1
+
+
+def stages(reasoning: str) -> list[Text | None]:
+    """What each content head reads: its stage alone, so that it is held against the story and not its neighbours."""
+    texts = sip.stage_texts(reasoning)
+    return [Text(head, f"{STAGES[head]}: {text}") if text else None for head, text in enumerate(texts)]
+
+
+def whole(reasoning: str) -> Text:
+    return Text(STRUCTURE_HEAD, reasoning.strip())
+
+
+def corrupted_content(question: Question) -> Preferences:
+    """Each stage against its known wrong version, and one stage against filler."""
+    rng, faulty = random.Random(f"content/{question.id}"), corruptions(question)
+    pairs = [(stage, faulty[fault], fault) for stage, fault in enumerate(CONTENT_FAULTS) if fault in faulty] + [
+        (rng.randrange(len(STAGES)), _filler(question, rng), "filler_stage")
+    ]
+    right = stages(question.reasoning or "")
+    return _preferences(question, [(right[stage], stages(wrong)[stage], kind) for stage, wrong, kind in pairs])
+
+
+def corrupted_structure(question: Question) -> Preferences:
+    """The reasoning against one fault of structure. Half the pairs lose their labels, so the head must read meaning."""
+    rng = random.Random(f"structure/{question.id}")
+    faulty = {fault: text for fault, text in corruptions(question).items() if fault not in CONTENT_FAULTS}
+    kind, wrong = rng.choice([*faulty.items(), ("filler", _filler(question, rng))])
+    right = question.reasoning or ""
+    if rng.random() < 0.5:
+        right, wrong, kind = unlabelled(right), unlabelled(wrong), f"{kind}, unlabelled"
+    return _preferences(question, [(whole(right), whole(wrong), kind)])
+
+
+def rated(
+    question: Question, reasonings: Sequence[str], ratings: Float[np.ndarray, "reasonings heads"], margin: float
+) -> tuple[Preferences, Preferences]:
+    """Pairs for content and for structure, where a head's ratings differ by `margin`. A failed rating is in none."""
+    texts = [[*stages(reasoning), whole(reasoning)] for reasoning in reasonings]
+
+    def ranked(head: int, kind: str) -> Iterator[tuple[Text | None, Text | None, str]]:
+        for better, worse in itertools.permutations(range(len(texts)), 2):
+            if ratings[better][head] - ratings[worse][head] >= margin:
+                yield texts[better][head], texts[worse][head], f"rated {kind}"
+
+    content = [pair for head, stage in enumerate(STAGES) for pair in ranked(head, stage.lower())]
+    return _preferences(question, content), _preferences(question, list(ranked(STRUCTURE_HEAD, "structure")))
+
+
+def _preferences(question: Question, pairs: Sequence[tuple[Text | None, Text | None, str]]) -> Preferences:
+    sound = [Pair(better, worse, kind) for better, worse, kind in pairs if better and worse and better != worse]
+    return Preferences(describe(question), list(dict.fromkeys(sound)))
+
+
+def _filler(question: Question, rng: random.Random) -> str:
+    """Stage labels without reasoning, which a policy would otherwise find: story sentences, or words at random."""
+    sentences = re.split(r"(?<=[.!?])\s+", question.story or question.question)
+    texts = sip.stage_texts(question.reasoning or "")
+    if rng.random() < 0.5:
+        start = rng.randrange(len(sentences))
+        texts = [sentences[(start + stage) % len(sentences)] for stage in range(len(STAGES))]
+    else:
+        words = re.findall(r"\w+", " ".join([*sentences, *texts]))
+        texts = [" ".join(rng.choices(words, k=len(text.split()))) + "." for text in texts]
+    return "\n".join(f"{stage}: {text}" for stage, text in zip(STAGES, texts, strict=True))
+
+
+def unlabelled(reasoning: str) -> str:
+    return " ".join(re.sub(rf"^(?:{'|'.join(STAGES)}): ", "", line) for line in reasoning.splitlines())

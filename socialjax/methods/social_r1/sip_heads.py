@@ -1,0 +1,121 @@
+"""The SIP reward heads: their stage of training, their held-out check, and the rewards they give."""
+
+import dataclasses
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import grain
+import numpy as np
+from jax.sharding import Mesh
+from scipy import special
+
+from socialjax.data.questions import Question
+from socialjax.evaluation import intervals
+from socialjax.evaluation.prompting import describe
+from socialjax.methods.social_r1 import pairs
+from socialjax.methods.social_r1.rewards import Sample, Scores, Term
+from socialjax.model.policy import Policy, PolicySettings
+from socialjax.runtime.checkpoints import Checkpoints
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import read_json, write_json
+from socialjax.runtime.run_folder import read_config
+from socialjax.training import heads
+from socialjax.training.heads import Preferences, Text
+from socialjax.training.saved import base_model, policy_settings
+from socialjax.training.stage import Run, Schedule
+
+log = logging.getLogger(__name__)
+
+Pools = list[Sequence[Preferences]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Backbone:
+    name: str
+    settings: PolicySettings
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Backbone":
+        """It computes as the policy does, and has an adapter of its own."""
+        model, section = config["model"], config["heads"]
+        own = {"lora_rank": section["lora_rank"], "lora_alpha": section["lora_alpha"], "lora_targets": "_proj"}
+        return cls(section["model"] or model["name"], policy_settings(model | own))
+
+    def load(self, folder: Path, mesh: Mesh | None, seed: int = 0) -> Policy:
+        return heads.load_scorer(base_model(folder, self.name), self.settings, pairs.HEAD_COUNT, mesh, seed)
+
+
+def corruption_pools(questions: Sequence[Question]) -> Pools:
+    source = grain.MapDataset.source(questions)  # made on demand, like generated stories
+    return [source.map(pairs.corrupted_content), source.map(pairs.corrupted_structure)]  # type: ignore[list-item]
+
+
+def train(
+    run: Run, backbone: Backbone, schedule: Schedule, mesh: Mesh | None, gather: Callable[[], tuple[Pools, Pools]]
+) -> Policy:
+    """`gather` gives the pools to learn from and those held out. It is not called once the stage has finished."""
+    if _report_file(run.folder).exists():
+        return load(run.folder, mesh)
+    training, held_out = gather()
+    scorer = heads.learn_preferences(run, backbone.load(run.folder, mesh, run.seed), schedule, training)
+    write_json(_report_file(run.folder), accuracy_by_kind(scorer, held_out, schedule.micro_batch))
+    return scorer
+
+
+def saved_in(folder: Path) -> Path:
+    """The run that trained the heads that the run in `folder` used."""
+    config = read_config(folder)
+    if source := config.get("heads", {}).get("load"):
+        return Path(source)
+    if not _report_file(folder).exists():
+        raise UserError(f"{folder} holds no finished reward heads. Let that run go on, or leave heads.load empty.")
+    return folder
+
+
+def load(folder: Path, mesh: Mesh | None) -> Policy:
+    config = read_config(folder)
+    scorer, checkpoints = Backbone.of(config).load(folder, mesh), Checkpoints(folder / "checkpoints" / heads.STAGE)
+    return scorer.with_weights(checkpoints.restore(config["heads"]["steps"], "weights", scorer.trainable))
+
+
+def report(folder: Path) -> dict[str, intervals.Estimate]:
+    return read_json(_report_file(folder))
+
+
+def accuracy_by_kind(scorer: Policy, pools: Pools, micro_batch: int) -> dict[str, intervals.Estimate]:
+    """How often the better text scores higher. A tie or a missing score counts against the heads."""
+    outcomes = defaultdict(list)
+    for pool in pools:
+        for item, pair, margin in heads.margins(scorer, list(pool), micro_batch):
+            for kind in ("all", pair.kind):
+                outcomes[kind].append((bool(margin > 0), item.context))
+    return {kind: intervals.rate(*zip(*rows, strict=True)) for kind, rows in sorted(outcomes.items())}
+
+
+def content(scorer: Policy, micro_batch: int) -> Term:
+    """The mean over the four stages of the sigmoid of the score, 0 for a missing stage."""
+    return _term(scorer, pairs.stages, micro_batch)
+
+
+def structure(scorer: Policy, micro_batch: int) -> Term:
+    return _term(scorer, lambda reasoning: [pairs.whole(reasoning)], micro_batch)
+
+
+def _term(scorer: Policy, read: Callable[[str], Sequence[Text | None]], micro_batch: int) -> Term:
+    def score(samples: Sequence[Sample]) -> Scores:
+        parts = [(describe(sample.question), read(sample.reasoning)) for sample in samples]
+        groups: dict[str, list[Text]] = defaultdict(list)
+        for context, texts in parts:
+            groups[context] += filter(None, texts)
+        scores = dict(zip(groups, heads.score(scorer, list(groups), list(groups.values()), micro_batch), strict=True))
+        logits = [[scores[context][text] if text else -np.inf for text in texts] for context, texts in parts]
+        return special.expit(logits).mean(-1)
+
+    return score
+
+
+def _report_file(folder: Path) -> Path:
+    return folder / "heads" / "held_out.json"

@@ -1,0 +1,70 @@
+"""Getting the process rewards ready: training or loading the heads, and opening the judge."""
+
+import functools
+import logging
+from collections.abc import Callable, Sequence
+
+from socialjax.data.questions import Question
+from socialjax.judges import Judge
+from socialjax.methods.social_r1 import ratings, sip_heads, structure
+from socialjax.methods.social_r1.datasets import Datasets
+from socialjax.methods.social_r1.rewards import Sample, Term
+from socialjax.methods.social_r1.rollout import sample_groups
+from socialjax.methods.social_r1.settings import Settings
+from socialjax.methods.social_r1.sip_heads import Pools
+from socialjax.model.policy import Policy
+from socialjax.runtime.errors import UserError
+from socialjax.training.stage import Run
+
+log = logging.getLogger(__name__)
+
+_HELD_OUT_EVERY = 10  # of the rated questions
+
+
+def prepare_terms(run: Run, policy: Policy, settings: Settings, data: Datasets) -> dict[str, Term]:
+    """The terms beyond format, outcome and length. A judge or a head whose weight is 0 is not paid for."""
+    mesh = policy.model.mesh
+    judge = functools.cache(lambda: settings.judge.open(run.folder, mesh))  # type: ignore[union-attr]
+    terms: dict[str, Term] = {"custom": settings.custom} if settings.custom else {}
+    if heads := settings.heads:
+        if heads.saved_in:
+            scorer = sip_heads.load(heads.saved_in, mesh)
+        else:
+            gather = functools.partial(_gather_pairs, run, policy, settings, data, judge)
+            scorer = sip_heads.train(run, heads.backbone, heads.schedule, mesh, gather)
+        if settings.weights["content"]:
+            terms["content"] = sip_heads.content(scorer, heads.schedule.micro_batch)
+        if settings.weights["structure"] and settings.structure == "head":
+            terms["structure"] = sip_heads.structure(scorer, heads.schedule.micro_batch)
+    if settings.structure == "rule":
+        terms["structure"] = structure.by_rule
+    elif settings.weights["structure"] and settings.structure == "judge":
+        terms["structure"] = structure.by_judge(judge())
+    return terms
+
+
+def _gather_pairs(
+    run: Run, policy: Policy, settings: Settings, data: Datasets, judge: Callable[[], Judge]
+) -> tuple[Pools, Pools]:
+    """Pools to train the heads on, and pools held out."""
+    training = sip_heads.corruption_pools(data.corrupted) if data.corrupted else []
+    held_out = sip_heads.corruption_pools(data.corrupted_held_out) if data.corrupted_held_out else []
+    if not data.rated:
+        return training, held_out
+
+    def sample(questions: Sequence[Question]) -> list[Sample]:
+        return sample_groups(policy, settings, questions, [(run.seed, "rated", one.id) for one in questions]).samples
+
+    path = run.folder / "heads" / "ratings.jsonl"
+    records = ratings.rate_samples(path, data.rated, sample, judge, settings.grpo.prompts)
+    log.info("heads: %s", ratings.describe_ratings(records))
+    kept, held = [], []  # type: ignore[var-annotated]
+    for number, rated in enumerate(zip(data.rated, records, strict=True), start=1):
+        (kept if number % _HELD_OUT_EVERY else held).append(rated)
+    content, order = ratings.pools(kept, settings.rated.margin)
+    if not (content and order):
+        problem = f"The ratings give pairs for content on {len(content)} questions and for structure on {len(order)}"
+        if not training:
+            raise UserError(f"{problem}. Rate more questions, lower heads.rated.margin, or set heads.corruptions=True.")
+        log.warning("%s. More questions or a lower heads.rated.margin would give more.", problem)
+    return [*training, *filter(None, (content, order))], [*held_out, *ratings.pools(held, settings.rated.margin)]

@@ -1,0 +1,43 @@
+"""Scores of the leaves of token trees under reward heads, and the loss on preferences between them."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from socialjax.model.decoder import Decoder, Variables
+from socialjax.model.heads import Heads
+from socialjax.rl.losses import Mean, token_mean
+from socialjax.rl.trees import Trees
+
+CENTRING = 0.01  # the weight that Eisenstein et al. (2023, arXiv 2312.09244) use
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def leaf_scores(
+    model: Decoder, variables: Variables, trees: Trees, heads: Int[Array, "trees leaves"]
+) -> Float[Array, "trees leaves"]:
+    """Each leaf's score under the head that `heads` names for it."""
+    decoder, weights = model.bind(variables), variables["head"]
+    hidden, _ = decoder.read_trees(trees.tokens, trees.masks)
+    module = Heads(len(weights["outer"]["bias"]))
+    scores = module.apply({"params": weights}, hidden[-1], decoder.head[trees.targets], trees.masks[-1])
+    return jnp.take_along_axis(scores, heads.reshape(-1, 1), axis=1).reshape(heads.shape)
+
+
+def bradley_terry(scores: Float[Array, "trees leaves"], wins: Bool[Array, "trees leaves leaves"]) -> dict[str, Mean]:
+    """-log sigmoid(better - worse) + CENTRING * (better + worse)^2, where `wins[tree, better, worse]`.
+
+    Preferences fix only differences. The second term centres the scores, so that their sigmoid does not saturate.
+    """
+    better, worse = scores[:, :, None], scores[:, None, :]
+    loss = jax.nn.softplus(worse - better) + CENTRING * (better + worse) ** 2
+    return {"loss": token_mean(loss, wins), "pair_accuracy": token_mean(better > worse, wins)}
+
+
+def preference_objective(
+    model: Decoder, variables: Variables, batch: tuple[Trees, Array, Array]
+) -> tuple[dict[str, Mean], None]:
+    trees, heads, wins = batch
+    return bradley_terry(leaf_scores(model, variables, trees, heads), wins), None

@@ -1,0 +1,119 @@
+"""Reward heads on a language model: scoring texts in their context, and learning from preferences between them."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Bool, Float, Int
+
+from socialjax.model import partition
+from socialjax.model.heads import Heads
+from socialjax.model.padding import round_up
+from socialjax.model.policy import Policy, PolicySettings, load_policy
+from socialjax.rl.preferences import leaf_scores, preference_objective
+from socialjax.rl.trees import Trees, make_trees
+from socialjax.runtime.mesh import batch_shards, fetch, put_batch
+from socialjax.runtime.metrics import Stopwatch
+from socialjax.runtime.seeds import seed_of
+from socialjax.training.stage import Learner, Metrics, Run, Schedule, draw, micro_batches, run_stage
+
+STAGE = "heads"
+
+
+class Text(NamedTuple):
+    head: int  # the one that scores it
+    text: str
+
+
+class Pair(NamedTuple):
+    better: Text
+    worse: Text
+    kind: str  # for reports
+
+
+@dataclasses.dataclass(frozen=True)
+class Preferences:
+    """Pairs in one context. The context is read once for all of them, and so is a text that stands in several."""
+
+    context: str
+    pairs: Sequence[Pair]
+
+    @property
+    def texts(self) -> list[Text]:
+        return list(dict.fromkeys(text for pair in self.pairs for text in (pair.better, pair.worse)))
+
+
+def load_scorer(name: str | Path, settings: PolicySettings, count: int, mesh: Mesh | None, seed: int = 0) -> Policy:
+    """A backbone with `count` untrained heads."""
+    backbone = load_policy(name, settings, mesh, train=True, seed=seed)
+    hidden = jnp.zeros((1, 1, backbone.model.arch.width))
+    weights = Heads(count).init(jax.random.key(seed_of(seed, STAGE)), hidden, hidden, jnp.ones((1, 1), bool))["params"]
+    return backbone.with_weights({"head": jax.device_put(weights, partition.shardings(weights, mesh))})
+
+
+def score(
+    scorer: Policy, contexts: Sequence[str], texts: Sequence[Sequence[Text]], micro_batch: int
+) -> list[dict[Text, float]]:
+    """The score of each of each context's texts. It is NaN for a text that ends beyond the backbone's positions."""
+    model, scores = scorer.model, [dict.fromkeys(group, float("nan")) for group in texts]
+    order = sorted((row for row, group in enumerate(scores) if group), key=lambda row: len(contexts[row]))
+    size = micro_batch * batch_shards(model.mesh)
+    for start in range(0, len(order), size):
+        rows = order[start : start + size]
+        trees, heads = _trees(scorer, [contexts[row] for row in rows], [list(scores[row]) for row in rows], size)
+        values = fetch(leaf_scores(model, scorer.variables, *put_batch((trees, heads), model.mesh)))
+        lengths = trees.masks[0].sum(-1, keepdims=True) + trees.masks[1].sum(-1).reshape(heads.shape)
+        for row, row_values in zip(rows, np.where(lengths <= model.arch.max_positions, values, np.nan), strict=False):
+            scores[row] = dict(zip(scores[row], row_values.tolist(), strict=False))
+    return scores
+
+
+def margins(
+    scorer: Policy, items: Sequence[Preferences], micro_batch: int
+) -> Iterator[tuple[Preferences, Pair, Float[np.ndarray, ""]]]:
+    """Each pair with its better text's lead over its worse one."""
+    scores = score(scorer, [item.context for item in items], [item.texts for item in items], micro_batch)
+    for item, scored in zip(items, scores, strict=True):
+        for pair in item.pairs:
+            yield item, pair, scored[pair.better] - scored[pair.worse]
+
+
+def learn_preferences(run: Run, scorer: Policy, schedule: Schedule, pools: Sequence[Sequence[Preferences]]) -> Policy:
+    """A step takes a batch from each pool. A pool's texts should be of like lengths, since they are padded to one."""
+    slices, size = micro_batches(schedule.batch_size, schedule.micro_batch, scorer.model)
+
+    def micro_batch(items: Sequence[Preferences]) -> tuple[Trees, np.ndarray, np.ndarray]:
+        trees, heads = _trees(scorer, [item.context for item in items], [item.texts for item in items], size)
+        return put_batch((trees, heads, _wins(items, *heads.shape)), scorer.model.mesh)
+
+    def take_step(learner: Learner, step: int, _: Stopwatch) -> Metrics:
+        drawn = [draw(pool, schedule.batch_size, step, run.seed, STAGE, index) for index, pool in enumerate(pools)]
+        return learner.update(preference_objective, [micro_batch(one[part]) for one in drawn for part in slices])[0]
+
+    return run_stage(run, STAGE, scorer, schedule.optimizer, schedule.steps, take_step)
+
+
+def _trees(
+    scorer: Policy, contexts: Sequence[str], texts: Sequence[Sequence[Text]], count: int
+) -> tuple[Trees, Int[np.ndarray, "trees leaves"]]:
+    most = max(map(len, texts))
+    width = round_up(most, 1 if most <= 2 else 3)  # few widths, so few programs
+    heads = np.zeros((count, width), np.int32)
+    for row, group in enumerate(texts):
+        heads[row, : len(group)] = [text.head for text in group]
+    leaves = [[scorer.chat.reply(one.text) for one in group] + [[]] * (width - len(group)) for group in texts]
+    return make_trees([scorer.chat.encode(context + "\n") for context in contexts], leaves, count), heads
+
+
+def _wins(items: Sequence[Preferences], count: int, width: int) -> Bool[np.ndarray, "trees leaves leaves"]:
+    wins = np.zeros((count, width, width), bool)
+    for row, item in enumerate(items):
+        texts = item.texts
+        for pair in item.pairs:
+            wins[row, texts.index(pair.better), texts.index(pair.worse)] = True
+    return wins
