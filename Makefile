@@ -6,7 +6,9 @@ BIN := .venv/bin
 setup: .venv/.dev
 
 demo: .venv/.base
-	$(BIN)/socialjax train --config=social_r1:cpu --workdir=runs/demo
+	@echo "To stay quick, the demo trains no reward heads: no content reward, and structure by a rule."
+	$(BIN)/socialjax train --config=social_r1:cpu --workdir=runs/demo \
+		--config.reward.weights.content=0 --config.reward.structure=rule
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile

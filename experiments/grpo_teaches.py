@@ -38,7 +38,8 @@ class Study:
             command(["export", f"--workdir={self._workdir / 'start'}", f"--to={model}"])
         length = [f"sft.steps={grpo.steps}", f"sft.optimizer.decay_steps={grpo.steps}"]
         batch = [f"sft.batch_size={grpo.prompts}", f"sft.micro_batch={grpo.prompts}"]
-        self._train("sft", f"model.name={model}", "grpo.steps=0", *length, *batch)
+        no_heads = ["reward.weights.content=0", "reward.structure=rule"]
+        self._train("sft", f"model.name={model}", "grpo.steps=0", *no_heads, *length, *batch)
         evals = self._workdir / "sft" / "evals"
         return paired_gain(read_lines(evals / "base.jsonl"), read_lines(evals / "warm_start.jsonl"))
 

@@ -64,6 +64,13 @@ def qwen_files():
     return Path(root, "qwen")
 
 
+def random_qwen(folder, name):
+    """A small random model with the tokenizer, template and end tokens of `name`."""
+    family = "qwen3" if name.startswith("Qwen3") else "qwen2"
+    weights = {"vocab_size": 151936, "max_position_embeddings": 8192, "head_dim": 8, "tie_word_embeddings": True}
+    return save_random(assemble_qwen(folder, name), family, **weights, eos_token_id=[151645, 151643])
+
+
 def assemble_qwen(folder, name):
     """A model folder without weights. What `name` lacks comes from a relative with the same tokenizer."""
     relatives = ["Qwen2.5-7B-Instruct", *(["Qwen3-4B"] if name in ("Qwen3-0.6B", "Qwen3-8B") else [])]

@@ -1,4 +1,4 @@
-"""Reward heads: scores for a text, from a decoder's hidden states. Their weights are the collection "head"."""
+"""Reward heads: scores for a text, from what a decoder makes of it. Their weights are the collection "head"."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -8,10 +8,10 @@ from socialjax.model.decoder import Hidden
 
 
 class Heads(nn.Module):
-    """An MLP on the state at the text's end, and on how each token agrees with the state that preceded it.
+    """An MLP on the state at the text's end, less a learned multiple of the decoder's surprise at the text.
 
-    The second is the language model's own evidence for or against a word. From the last state alone, a head would
-    have to learn "this word, but that story" as an exclusive-or, which takes far more pairs.
+    The surprise is the decoder's own evidence against a word. From the last state alone, a head would have to learn
+    "this word, but that story" as an exclusive-or, which takes far more pairs.
     """
 
     count: int
@@ -19,11 +19,16 @@ class Heads(nn.Module):
 
     @nn.compact
     def __call__(
-        self, hidden: Hidden, next_embeddings: Hidden, mask: Bool[Array, "rows time"]
+        self, hidden: Hidden, logprobs: Float[Array, "rows time"], mask: Bool[Array, "rows time"]
     ) -> Float[Array, "rows heads"]:
-        hidden, lengths = hidden.astype(jnp.float32), mask.sum(-1)
-        last = hidden[jnp.arange(len(hidden)), lengths - 1]
-        agreement = jnp.where(mask[..., None], hidden * next_embeddings, 0).sum(1) / jnp.maximum(lengths, 1)[:, None]
-        features = jnp.concatenate([nn.RMSNorm(use_scale=False)(x) for x in (last, agreement)], axis=-1)
-        inner = nn.gelu(nn.Dense(self.width, name="inner")(features))
-        return nn.Dense(self.count, kernel_init=nn.initializers.normal(0.02), name="outer")(inner)
+        last = hidden[jnp.arange(len(hidden)), mask.sum(-1) - 1].astype(jnp.float32)
+        inner = nn.gelu(nn.Dense(self.width, name="inner")(nn.RMSNorm(use_scale=False)(last)))
+        scores = nn.Dense(self.count, kernel_init=nn.initializers.normal(0.02), name="outer")(inner)
+        gain = self.param("surprise", nn.initializers.constant(2.0), (self.count,))
+        return scores + gain * (1 - surprise(logprobs, mask)[:, None])
+
+
+def surprise(logprobs: Float[Array, "rows time"], mask: Bool[Array, "rows time"]) -> Float[Array, "rows"]:
+    """log(1 + log mean(1 / p)): 0 for a text that is certain, and ruled by its least likely words, not its length."""
+    mask |= ~mask.any(-1, keepdims=True)  # a row of padding must stay finite
+    return jnp.log1p(nn.logsumexp(-logprobs, axis=-1, where=mask) - jnp.log(mask.sum(-1)))

@@ -8,8 +8,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.model.heads import Heads
-from socialjax.rl.losses import Mean, token_mean
-from socialjax.rl.trees import Trees
+from socialjax.rl.losses import Mean, per_sequence, token_mean
+from socialjax.rl.trees import Trees, target_logprobs
 
 CENTRING = 0.01  # the weight that Eisenstein et al. (2023, arXiv 2312.09244) use
 
@@ -17,22 +17,28 @@ CENTRING = 0.01  # the weight that Eisenstein et al. (2023, arXiv 2312.09244) us
 @functools.partial(jax.jit, static_argnames="model")
 def leaf_scores(
     model: Decoder, variables: Variables, trees: Trees, heads: Int[Array, "trees leaves"]
-) -> Float[Array, "trees leaves"]:
-    """Each leaf's score under the head that `heads` names for it."""
-    decoder, weights = model.bind(variables), variables["head"]
-    hidden, _ = decoder.read_trees(trees.tokens, trees.masks)
-    module = Heads(len(weights["outer"]["bias"]))
-    scores = module.apply({"params": weights}, hidden[-1], decoder.head[trees.targets], trees.masks[-1])
-    return jnp.take_along_axis(scores, heads.reshape(-1, 1), axis=1).reshape(heads.shape)
+) -> tuple[Float[Array, "trees leaves"], Float[Array, "trees leaves"]]:
+    """Each leaf's score under the head that `heads` names for it, and its cross-entropy per token."""
+    weights, mask = variables["head"], trees.masks[-1]
+    hidden = model.bind(variables).read_trees(trees.tokens, trees.masks)[0][-1]
+    logprobs, _ = target_logprobs(model, variables, trees, hidden, temperature=1.0)
+    scores = Heads(len(weights["surprise"])).apply({"params": weights}, hidden, logprobs, mask)
+    chosen = jnp.take_along_axis(scores, heads.reshape(-1, 1), axis=1)
+    return chosen.reshape(heads.shape), per_sequence(-logprobs, mask).reshape(heads.shape)
 
 
-def bradley_terry(scores: Float[Array, "trees leaves"], wins: Bool[Array, "trees leaves leaves"]) -> dict[str, Mean]:
-    """-log sigmoid(better - worse) + CENTRING * (better + worse)^2, where `wins[tree, better, worse]`.
+def bradley_terry(
+    scores: Float[Array, "trees leaves"],
+    cross_entropy: Float[Array, "trees leaves"],
+    wins: Bool[Array, "trees leaves leaves"],
+) -> dict[str, Mean]:
+    """-log sigmoid(better - worse) + CENTRING * (better + worse)^2 + cross_entropy(better), over the pairs in `wins`.
 
     Preferences fix only differences. The second term centres the scores, so that their sigmoid does not saturate.
+    The third teaches the backbone what good text is like (arXiv 2406.10216), and so gives its surprise a meaning.
     """
     better, worse = scores[:, :, None], scores[:, None, :]
-    loss = jax.nn.softplus(worse - better) + CENTRING * (better + worse) ** 2
+    loss = jax.nn.softplus(worse - better) + CENTRING * (better + worse) ** 2 + cross_entropy[:, :, None]
     return {"loss": token_mean(loss, wins), "pair_accuracy": token_mean(better > worse, wins)}
 
 
@@ -40,4 +46,4 @@ def preference_objective(
     model: Decoder, variables: Variables, batch: tuple[Trees, Array, Array]
 ) -> tuple[dict[str, Mean], None]:
     trees, heads, wins = batch
-    return bradley_terry(leaf_scores(model, variables, trees, heads), wins), None
+    return bradley_terry(*leaf_scores(model, variables, trees, heads), wins), None

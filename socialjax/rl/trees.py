@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from socialjax.model.decoder import Decoder, Variables
+from socialjax.model.decoder import Decoder, Hidden, Variables
 from socialjax.model.padding import pad
 
 Tokens = Sequence[int]
@@ -44,6 +44,13 @@ def leaf_logprobs(
 ) -> tuple[Float[Array, "leaves time"], Float[Array, "leaves time"]]:
     """The log-probability of each target, and the entropy (without a gradient) where it was drawn."""
     hidden, _ = model.bind(variables).read_trees(trees.tokens, trees.masks)
+    return target_logprobs(model, variables, trees, hidden[-1], temperature, chunk)
+
+
+def target_logprobs(
+    model: Decoder, variables: Variables, trees: Trees, hidden: Hidden, temperature: float, chunk: int = LOGIT_CHUNK
+) -> tuple[Float[Array, "leaves time"], Float[Array, "leaves time"]]:
+    """As `leaf_logprobs`, from the leaves' final hidden states."""
     count = len(trees.tokens[0])
     length = trees.targets.size // count
     chunks = -(-length // chunk)
@@ -64,5 +71,5 @@ def leaf_logprobs(
         entropy = jax.lax.stop_gradient(-(jnp.exp(logprobs) * logprobs).sum(-1))
         return jnp.where(targets[..., None] == jnp.arange(model.arch.vocab), logprobs, 0).sum(-1), entropy
 
-    logprobs, entropy = jax.lax.map(score, (split(hidden[-1]), split(trees.targets)))
+    logprobs, entropy = jax.lax.map(score, (split(hidden), split(trees.targets)))
     return join(logprobs), join(entropy)

@@ -51,8 +51,8 @@ class Preferences:
 def load_scorer(name: str | Path, settings: PolicySettings, count: int, mesh: Mesh | None, seed: int = 0) -> Policy:
     """A backbone with `count` untrained heads."""
     backbone = load_policy(name, settings, mesh, train=True, seed=seed)
-    hidden = jnp.zeros((1, 1, backbone.model.arch.width))
-    weights = Heads(count).init(jax.random.key(seed_of(seed, STAGE)), hidden, hidden, jnp.ones((1, 1), bool))["params"]
+    inputs = jnp.zeros((1, 1, backbone.model.arch.width)), jnp.zeros((1, 1)), jnp.ones((1, 1), bool)
+    weights = Heads(count).init(jax.random.key(seed_of(seed, STAGE)), *inputs)["params"]
     return backbone.with_weights({"head": jax.device_put(weights, partition.shardings(weights, mesh))})
 
 
@@ -66,7 +66,7 @@ def score(
     for start in range(0, len(order), size):
         rows = order[start : start + size]
         trees, heads = _trees(scorer, [contexts[row] for row in rows], [list(scores[row]) for row in rows], size)
-        values = fetch(leaf_scores(model, scorer.variables, *put_batch((trees, heads), model.mesh)))
+        values = fetch(leaf_scores(model, scorer.variables, *put_batch((trees, heads), model.mesh))[0])
         lengths = trees.masks[0].sum(-1, keepdims=True) + trees.masks[1].sum(-1).reshape(heads.shape)
         for row, row_values in zip(rows, np.where(lengths <= model.arch.max_positions, values, np.nan), strict=False):
             scores[row] = dict(zip(scores[row], row_values.tolist(), strict=False))

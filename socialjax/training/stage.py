@@ -32,7 +32,7 @@ def may_change_on_resume(workdir: str | Path) -> list[str]:
     fields = ["grpo.steps", "*.micro_batch", "model.remat", "mesh.tp", "eval.batch_size", "eval.limit", "checkpoint.*"]
     fields += ["judge.url", "judge.max_calls", "judge.batch_size"]
     if not (folder / "rollouts").exists():
-        fields += ["grpo.*", "reward.*"]
+        fields += ["grpo.*", "reward.*", "eval.every"]
         fields += [] if (folder / "checkpoints" / "heads").exists() else ["heads.*"]
         fields += [] if (folder / "heads" / "ratings.jsonl").exists() else ["judge.*"]
     return fields

@@ -25,6 +25,9 @@ SMALL = {
     "sft.steps": 100,
     "sft.batch_size": 2,
     "sft.optimizer.learning_rate": 0.01,
+    "heads.steps": 10,
+    "heads.batch_size": 2,
+    "heads.validation_size": 4,
     "grpo.steps": 12,
     "grpo.prompts": 4,
     "grpo.group_size": 4,
@@ -71,10 +74,10 @@ def test_a_run_folder_holds_its_story(finished):
     assert {"format_version", "versions", "devices", "config"} <= read_json(finished / "config.json").keys()
     lines = read_lines(finished / "metrics.jsonl")
     assert [(line["stage"], line["step"]) for line in lines] == [
-        (stage, step + 1) for stage in ("sft", "grpo") for step in range(SMALL[f"{stage}.steps"])
+        (stage, step + 1) for stage in ("sft", "heads", "grpo") for step in range(SMALL[f"{stage}.steps"])
     ]
     expected = {"loss", "reward", "kl", "entropy", "length", "truncated", "flat_groups", "validation/accuracy"}
-    expected |= {f"reward/{name}" for name in ("format", "outcome", "length", "structure", "custom")}
+    expected |= {f"reward/{name}" for name in ("format", "outcome", "length", "structure", "content", "custom")}
     expected |= {f"seconds/{name}" for name in ("sample", "reward", "reference", "update", "step")}
     assert expected <= lines[-1].keys()
     assert list(read_json(finished / "results.json")["scores"]) == ["base", "warm_start", "grpo"]
@@ -93,7 +96,7 @@ def test_a_users_reward_enters_with_its_weight(finished):
 
 def test_a_killed_run_ends_like_an_unbroken_one(finished, tmp_path):
     command = train_command(tmp_path, **{"checkpoint.every": 5})
-    for lines_before_kill in (12, SMALL["sft.steps"] + 7):
+    for lines_before_kill in (12, SMALL["sft.steps"] + 7, SMALL["sft.steps"] + SMALL["heads.steps"] + 7):
         run = subprocess.Popen([sys.executable, "-m", "socialjax", *command], cwd=Path(__file__).parents[2])
         while run.poll() is None and len(read_lines(tmp_path / "metrics.jsonl")) < lines_before_kill:
             time.sleep(0.005)
@@ -152,10 +155,38 @@ def test_a_judge_on_a_server_scores_structure_and_its_failures_are_missing(tmp_p
 
     with MockServer(verdict) as server:
         judge = {"reward.structure": "judge", "judge.model": "m", "judge.url": server.url}
-        main(train_command(tmp_path, **judge, **{"grpo.steps": 4}))
+        main(train_command(tmp_path, **judge, **{"grpo.steps": 4, "reward.weights.content": 0}))
     samples = [one for step in (2, 3, 4) for one in read_lines(tmp_path / "rollouts" / f"00000{step}.jsonl")]
     assert {one["structure"] and round(one["structure"], 3) for one in samples if one["format"]} == {0.7, None}
     assert all((one["reward"] is None) == (one["structure"] is None) for one in samples)
+
+
+def test_another_run_reuses_the_heads(finished, tmp_path):
+    main(train_command(tmp_path, **{"heads.load": finished, "grpo.steps": 2}))
+    assert not (tmp_path / "checkpoints" / "heads").exists()
+    assert read_lines(tmp_path / "rollouts" / "000002.jsonl") == read_lines(finished / "rollouts" / "000002.jsonl")
+
+
+def test_heads_learn_from_a_judges_ratings_and_a_second_run_makes_no_calls(tmp_path):
+    def ratings(request):
+        reasoning = request["messages"][0]["content"].split("<reasoning>")[1]
+        if "Anna" in reasoning:
+            return "No idea."
+        return json.dumps(
+            dict.fromkeys(["cues", "interpretation", "goal", "response", "structure"], len(reasoning) % 11)
+        )
+
+    rated = {"heads.corruptions": False, "heads.rated.questions": 20, "grpo.steps": 0}
+    with MockServer(ratings) as server:
+        command = train_command(tmp_path, **rated, **{"judge.model": "m", "judge.url": server.url})
+        main(command)
+        calls = len(server.bodies)
+        main(command)
+        assert len(server.bodies) == calls
+    saved = [row for record in read_lines(tmp_path / "heads" / "ratings.jsonl") for row in record["ratings"].items()]
+    assert {("Anna" in text, scores[0] is None) for text, scores in saved} == {(True, True), (False, False)}
+    kinds = read_json(tmp_path / "results.json")["heads"].keys() - {"all"}
+    assert kinds and all(kind.startswith("rated") for kind in kinds)
 
 
 def test_lora_in_bfloat16_with_a_judge_in_jax_from_training_to_export(finished, tmp_path):
@@ -163,7 +194,7 @@ def test_lora_in_bfloat16_with_a_judge_in_jax_from_training_to_export(finished, 
     start, run, model = (tmp_path / name for name in ("start", "run", "model"))
     main(["export", f"--workdir={finished}", f"--to={start}"])
     lora = {"model.name": start, "model.dtype": "bfloat16", "model.lora_rank": 3, "sft.steps": 3, "grpo.steps": 2}
-    main(train_command(run, **lora, **{"reward.structure": "judge", "judge.model": start}))
+    main(train_command(run, **lora, **{"reward.structure": "judge", "judge.model": start, "heads.load": finished}))
     first = next(line for line in read_lines(run / "metrics.jsonl") if line["stage"] == "grpo")
     # Two programs round bfloat16 differently, so the KL is not exactly 0. The reference's weights are exact.
     assert first["kl"] < 1e-4 and first["sampler_gap"] < 0.05 and 0 < first["reward/structure"] < 1
@@ -212,6 +243,9 @@ def test_a_story_is_never_cut(tmp_path, capsys):
         ("data.eval=easy-stories:validation", "trains or validates on"),
         ("data.warm_start=stories:validation", "held out"),
         ("model.scratch.width=100", "2 * heads"),
+        ("reward.structure=heads", "Did you mean 'head'?"),
+        ("heads.corruptions=False", "have no pairs"),
+        ("heads.load=nowhere", "nowhere"),
         ("method=savior", "no method"),
         ("reward.custom=nowhere.py:f", "no file nowhere.py"),
     ],

@@ -6,13 +6,15 @@ from socialjax.cli.config import load_config
 from socialjax.data.questions import Question
 from socialjax.data.sources import load_questions
 from socialjax.evaluation.prompting import Prompting
+from socialjax.methods.social_r1 import structure, train
 from socialjax.methods.social_r1.rewards import score_terms
-from socialjax.methods.social_r1.rollout import QuestionRollout
+from socialjax.methods.social_r1.rollout import read_samples
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.chat import Chat
 from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import read_lines
 from socialjax.sampling.generate import Completion
-from tests.checkpoints import assemble_qwen, from_hub
+from tests.checkpoints import assemble_qwen, from_hub, random_qwen
 
 REASONING = """\
 Cues: Mara and her brother Theo are in the kitchen when she puts the concert tickets into the blue drawer. Both of \
@@ -58,8 +60,8 @@ def score(settings, chat, questions, texts=None):
     replies = [chat.reply(text) for text in texts or map(settings.prompting.sound_reply, questions)]
     assert max(map(len, replies)) <= settings.sampler.max_new_tokens
     groups = [[Completion(tokens, [0.0] * len(tokens), truncated=False)] for tokens in replies]
-    samples = QuestionRollout(questions, settings, seed=0).read(chat, questions, groups)
-    return score_terms(samples, settings.window, settings.open_terms(None, None))
+    samples = read_samples(chat, settings.prompting, questions, groups)
+    return score_terms(samples, settings.window, {"structure": structure.by_rule})
 
 
 def assert_full_marks(terms):
@@ -108,3 +110,38 @@ def test_a_reply_only_has_to_close_a_tag_that_the_template_opened(tmp_path):
     chat.tokenizer.chat_template += "{{ '<think>\\n' }}"
     assert_full_marks(score(settings, chat, [QUESTION], [closing]))
     assert score(settings, chat, [QUESTION])["format"] == [0]
+
+
+@pytest.fixture(scope="module")
+def small_qwen3(tmp_path_factory):
+    return random_qwen(tmp_path_factory.mktemp("qwen3"), "Qwen3-0.6B")
+
+
+def train_shrunk(name, workdir, qwen, **changes):
+    fields = {"heads.model": qwen, "judge.model": qwen, "heads.rated.questions": 2, "heads.validation_size": 1}
+    fields |= {"heads.steps": 1, "heads.batch_size": 1, "grpo.steps": 1, "grpo.prompts": 2}
+    fields |= {"eval.limit": 2, "eval.validation_size": 2, "eval.batch_size": 2}
+    overrides = [f"--config.{field}={value}" for field, value in (fields | changes).items()]
+    return train(load_config(f"social_r1:{name}", overrides), workdir)
+
+
+def test_qwen3_8b_runs_with_a_small_random_model_in_each_role(small_qwen3, tmp_path, caplog):
+    results = train_shrunk(
+        "qwen3-8b", tmp_path, small_qwen3, **{"model.name": small_qwen3, "sampler.max_new_tokens": 8}
+    )
+    assert (results["data"], list(results["scores"])) == ("tombench", ["base", "grpo"])
+    assert [line["stage"] for line in read_lines(tmp_path / "metrics.jsonl")] == ["heads", "grpo"]
+    assert "The ratings give pairs for content on 0 questions" in caplog.text  # random replies are never well-formed
+
+
+def test_qwen3_4b_has_well_formed_replies_rated_and_rewarded(small_qwen3, tmp_path):
+    policy = {"model.name": "scratch", "model.scratch.layers": 1, "model.scratch.width": 64}
+    policy |= {"sft.steps": 100, "sft.batch_size": 2, "sft.optimizer.learning_rate": 0.01, "sampler.max_new_tokens": 48}
+    data = dict.fromkeys(["data.train", "data.warm_start"], "easy-stories:train") | {"data.eval": "easy-stories:test"}
+    train_shrunk("qwen3-4b", tmp_path, small_qwen3, **policy, **data, **{"heads.rated.margin": 1e-6})
+    records = read_lines(tmp_path / "heads" / "ratings.jsonl")
+    ratings = [score for record in records for scores in record["ratings"].values() for score in scores]
+    assert ratings and all(0 < score < 10 for score in ratings)
+    samples = [one for one in read_lines(tmp_path / "rollouts" / "000001.jsonl") if one["format"]]
+    assert samples and all(0 < one["structure"] < 1 and one["content"] < 1 for one in samples)
+    assert any(one["content"] for one in samples)

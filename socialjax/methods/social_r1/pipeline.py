@@ -122,9 +122,7 @@ def _announce_departures(config: ConfigDict, settings: Settings) -> None:
         by = "a rule on stage labels" if settings.structure == "rule" else "a learned head"
         log.info("- structure is scored by %s (reward.structure=judge and judge.model remove it)", by)
     if settings.heads and not settings.heads.saved_in and config.heads.corruptions:
-        log.info(
-            "- heads learn from corruptions (heads.corruptions=False and heads.rated.questions remove it)"
-        )
+        log.info("- heads learn from corruptions (heads.corruptions=False and heads.rated.questions remove it)")
     if settings.judge and not settings.judge.url:
         log.info("- the judge is %s in JAX (judge.url and judge.model name a server's)", settings.judge.model)
     log.info("- trains on %s, as the paper's questions are not public (data.train)", config.data.train)

@@ -84,9 +84,7 @@ def _head_settings(fields: Mapping[str, Any]) -> HeadSettings | None:
     """None if no reward needs a head."""
     heads, reward = fields["heads"], fields["reward"]
     if (structure := reward["structure"]) not in _STRUCTURE_SOURCES:
-        raise UserError(
-            f"reward.structure is {structure!r}. {suggest(structure, _STRUCTURE_SOURCES)}"
-        )
+        raise UserError(f"reward.structure is {structure!r}. {suggest(structure, _STRUCTURE_SOURCES)}")
     if not (reward["weights"]["content"] or (structure == "head" and reward["weights"]["structure"])):
         return None
     require_at_least(1, "heads.", steps=heads["steps"])

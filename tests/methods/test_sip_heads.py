@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from socialjax.data.sources import load_questions
+from socialjax.data.stories.perturb import CONTENT_FAULTS
+from socialjax.methods.social_r1 import pairs, sip_heads
+from socialjax.methods.social_r1.rewards import Sample
+from socialjax.training import heads
+
+
+def reasoning(number):
+    return f"Cues: c{number}\nInterpretation: i{number}\nGoal: g\nResponse: r{number}"
+
+
+@pytest.mark.parametrize("source", ["stories:train", "hard-stories:train"])
+def test_corrupted_pairs_prefer_the_questions_own_reasoning(source):
+    kinds = set()
+    for question in load_questions(source, limit=120):
+        content = pairs.corrupted_content(question).pairs
+        assert {pair.kind for pair in content} >= set(CONTENT_FAULTS)
+        for better, worse, _ in content:
+            assert better.head == worse.head and better.text == question.reasoning.splitlines()[better.head]
+        ((better, worse, kind),) = pairs.corrupted_structure(question).pairs
+        assert ("Goal:" in better.text) == ("Response:" in worse.text) == ("unlabelled" not in kind)
+        kinds.add(kind)
+    assert len(kinds) == 8
+
+
+def test_ratings_make_a_pair_only_across_the_margin_and_never_from_a_failure():
+    (question,) = load_questions("stories:train", limit=1)
+    ratings = np.array([[9, 5, 9, 0, 3], [2, 6, 1, 0, 8], [np.nan] * 5])
+    content, structure = pairs.rated(question, [reasoning(number) for number in range(3)], ratings, margin=2)
+    assert [(pair.better.text, pair.worse.text) for pair in content.pairs] == [("Cues: c0", "Cues: c1")]
+    assert [(pair.better.text, pair.worse.text) for pair in structure.pairs] == [(reasoning(1), reasoning(0))]
+
+
+def test_content_is_the_mean_sigmoid_with_zero_for_a_missing_stage(monkeypatch):
+    logits = [0, np.log(3), -np.log(3), np.log(9)]
+
+    def score(scorer, contexts, texts, micro_batch):
+        return [{text: logits[text.head] for text in group} for group in texts]
+
+    monkeypatch.setattr(heads, "score", score)
+    (question,) = load_questions("stories:train", limit=1)
+    texts = [reasoning(0), "Goal: g", "No stages."]
+    scores = sip_heads.content(None, 1)([Sample(question, "", [], text, question.gold, True) for text in texts])
+    np.testing.assert_allclose(scores, [(0.5 + 0.75 + 0.25 + 0.9) / 4, 0.25 / 4, 0])
