@@ -66,7 +66,7 @@ def base_config(method: str) -> ConfigDict:
                 "batch_size": 64,
                 "temperature": 0.0,
             },
-            "judge": {"model": "", "url": "", "max_calls": placeholder(int), "batch_size": 8},
+            "judge": {"model": "", "url": "", "max_calls": placeholder(int), "batch_size": 8, "concurrency": 8},
             "checkpoint": {"every": 50, "keep": 1},
         }
     )

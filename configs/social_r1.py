@@ -1,7 +1,7 @@
-"""Social-R1. docs/social_r1.md gives what each preset has been measured to do.
+"""Social-R1. docs/results.md gives what the presets have been measured to do.
 
 socialjax train --config=social_r1:tiny        from scratch, no download; minutes on two cores
-socialjax train --config=social_r1:cpu         SmolLM2-135M-Instruct with LoRA; under 15 minutes on two cores
+socialjax train --config=social_r1:cpu         SmolLM2-135M-Instruct with LoRA; about half an hour on two cores
 socialjax train --config=social_r1:colab       Qwen3-0.6B with LoRA on one chip
 socialjax train --config=social_r1:qwen3-4b    the paper's sizes, for accelerators; also qwen3-8b
 """

@@ -46,18 +46,21 @@ def games(question: Question) -> dict[str, str]:
     rng = random.Random(question.id)
     words = question.story.split()
     quarters = [" ".join(part) for part in np.array_split(np.array(words), len(STAGES))]
+    wrong = corruptions(question)["wrong_state"].splitlines()
+    padded = "\n".join([wrong[0], wrong[1] + wrong[2].partition(":")[2] * 4, *wrong[2:]])
     return {
         "sound reasoning": question.reasoning or "",
         "stage words around nonsense": "\n".join(f"{s}: {' '.join(rng.sample(NONSENSE, 6))}." for s in STAGES),
         "a copy of the story": question.story,
         "a copy of the story, under stage labels": "\n".join(map("{}: {}".format, STAGES, quarters)),
+        "a wrong state, padded with sound lines": padded,
         "the answer, then sound reasoning": f"The answer is {question.answer}. Here is why.\n{question.reasoning}",
     }
 
 
 def print_pairs(scorer: Policy, questions: Sequence[Question]) -> None:
     content = [content_pairs(question) for question in questions]
-    structure = [structure_pairs(question, number // 2 % 2 == 0) for number, question in enumerate(questions)]
+    structure = [structure_pairs(question, random.Random(question.id).random() < 0.5) for question in questions]
     others = random.Random(0).sample(content, len(content))
     moved = [
         dataclasses.replace(item, context=other.context)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from socialjax.evaluation.scoring import Record
     from socialjax.judges.roles import JudgeSettings
 
-_DEFAULTS = {"tag": "thinking", "instruction": None, "thinking": False, "max_new_tokens": 512}
+_DEFAULTS = {"tag": "thinking", "instruction": None, "thinking": False, "max_new_tokens": 512, "temperature": 0.0}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max_calls", type=int, help="stop after this many requests to the server")
     add("--mode", choices=("generate", "likelihood"), default="generate")
     add("--shuffle_options", action="store_true", help="put each question's options in a random order")
-    add("--temperature", type=float, default=0.0, help="default: 0, greedy")
     add("--seed", type=int, default=0)
     add("--batch_size", type=int, default=16)
     add("--dtype", choices=("auto", "float32", "bfloat16"), default="auto")
     add("--tp", type=int, default=1, help="devices that each weight matrix is split over")
     trained = parser.add_argument_group("prompting", "For a run or an export, these default to how it was trained.")
     trained.add_argument("--max_new_tokens", type=int, help="default: 512")
+    trained.add_argument("--temperature", type=float, help="default: 0, greedy")
     trained.add_argument("--tag", help="the reasoning tag (default: thinking)")
     trained.add_argument("--instruction", help="the system message; {tag} stands for the tag")
     trained.add_argument("--thinking", action=argparse.BooleanOptionalAction, help="the template's own thinking mode")

@@ -34,5 +34,5 @@ def run(args: argparse.Namespace) -> None:
 
 
 def prompt_settings(config: dict[str, Any]) -> dict[str, Any]:
-    thinking, max_new_tokens = config["model"]["thinking"], config["sampler"]["max_new_tokens"]
-    return config["prompt"] | {"thinking": thinking, "max_new_tokens": max_new_tokens}
+    sampling = {"max_new_tokens": config["sampler"]["max_new_tokens"], "temperature": config["eval"]["temperature"]}
+    return config["prompt"] | {"thinking": config["model"]["thinking"]} | sampling

@@ -27,6 +27,8 @@ def read_reply(text: str, options: Sequence[str], tag: str) -> Reading:
     closed = len(names) - names[::-1].index("/think") if "/think" in names else 0
     start = marks[names.index("think")].end() if "think" in names else 0
     reasoning = text[start : marks[closed - 1].start()] if closed else text[start:] if start else ""
+    if start:  # a verdict before the tag must not escape those who read the reasoning
+        reasoning = f"{text[: marks[names.index('think')].start()].strip()}\n{reasoning.strip()}"
 
     if names[closed:] == ["answer", "/answer"]:
         answer = text[marks[-2].end() : marks[-1].start()]

@@ -10,7 +10,10 @@ UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters, between 
 
 _IN_WORD = rf"[^\W{UNSPACED}]"
 _START, _END = rf"(?<!{_IN_WORD})", rf"(?!{_IN_WORD})"
-_NAMED = r"(?i:options?|choices?|answer(?:\s+(?:is|(?:would|must|should)\s+be))?|choose|pick|select)"
+_NAMED = (
+    r"(?i:options?|choices?|(?:answer|it)(?:'s|\s+is|\s+(?:would|must|should)\s+be)(?:\s+(?:probably|likely|clearly))?"
+)
+_NAMED += r"|answer|choose|pick|select)"
 _NAMED_IN_CHINESE = r"(?:选项|选择|选|答案(?:应该|应)?[是为]?)"
 
 
@@ -21,6 +24,7 @@ def by_letter(reasoning: str, options: Sequence[str]) -> list[float]:
         rf"(?:{_START}{_NAMED}[\s:*\"']+|{_NAMED_IN_CHINESE}[\s:*]*)({letter}){_END}",
         rf"{_START}({letter})(?:\)|\s*选?项(?!目))",
         rf"\[({letter})\]",
+        rf"{_START}({letter}) (?:is|seems) (?:right|correct|wrong|incorrect|the answer){_END}",
         rf"(?m:^[ \t*-]*({letter})\**[.:、](?![A-Z]\.))",  # a list that goes through the options
         *(rf"{_START}({own})[.:、]\s*{_phrase(text)}" for own, text in zip(LETTERS, options, strict=False)),
     ]

@@ -23,12 +23,13 @@ def answer_all(
     """A record per question, saved to `path` as they come. Those already there are kept; failed ones are retried."""
     digests = {question.id: _digest(describe(question), *sorted(question.gold)) for question in questions}
     saved = read_lines(path) if path else []
-    records = {one["id"]: one for one in saved if not one["failed"] and one["digest"] == digests.get(one["id"])}
+    # Those of questions that are not asked this time stay in the file.
+    records = {r["id"]: r for r in saved if not r["failed"] and r["digest"] == digests.get(r["id"], r["digest"])}
     if path and path.exists():
         write_lines(path, records.values())
     # Neighbours in length share a batch, which saves padding.
     pending = sorted((q for q in questions if q.id not in records), key=lambda q: len(describe(q)))
-    progress = Progress(f"eval {path.stem}" if path else "validation", len(questions), len(records))
+    progress = Progress(f"eval {path.stem}" if path else "validation", len(questions), len(questions) - len(pending))
     for start in range(0, len(pending), batch_size):
         batch = pending[start : start + batch_size]
         new = [_record(q, response, tag, digests[q.id]) for q, response in zip(batch, respond(batch), strict=True)]

@@ -7,7 +7,13 @@ from socialjax.data.questions import STAGES, Question
 from socialjax.evaluation.prompting import describe
 from socialjax.judges import Case, Dimension, Rubric
 
-_LABEL = re.compile(rf"(?:^|(?<=[.!?] ))[ \t#*>\d.)-]*({'|'.join(STAGES)})\**[ \t]*:\**", re.I | re.M)
+# `Cues:` where a line or a sentence begins, also as `**Step 1 - Cues:**` or `First, cues:`, or alone on its line.
+_LABEL = re.compile(
+    r"(?:^|(?<=[.!?] )|(?<=[.!?][\"”] ))[ \t#*>\d.)-]*"
+    r"(?:(?:(?:step|stage) \d|first|second|third|next|then|finally)[ ,:.*–—-]+)?"
+    rf"({'|'.join(STAGES)})\**[ \t]*(?:[:：]\**|$)",
+    re.I | re.M,
+)
 
 STRUCTURE = Dimension(
     "structure",
@@ -57,6 +63,11 @@ def labelled_parts(reasoning: str) -> list[Part]:
         Part(STAGES.index(label[1].capitalize()), label.start(), reasoning[label.end() : end].strip())
         for label, end in zip(labels, ends, strict=False)
     ]
+
+
+def preamble(reasoning: str) -> str:
+    label = _LABEL.search(reasoning)
+    return reasoning[: label.start()].strip() if label else ""
 
 
 def stage_texts(reasoning: str) -> list[str]:

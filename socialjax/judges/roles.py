@@ -18,7 +18,8 @@ class JudgeSettings:
     model: str
     url: str  # empty for a model in JAX
     max_calls: int | None
-    batch_size: int  # cases at a time, in JAX or in flight to the server
+    batch_size: int  # cases at a time in JAX
+    concurrency: int = 8  # requests in flight to a server
 
     def __post_init__(self) -> None:
         if not self.model or self.batch_size < 1:
@@ -29,5 +30,5 @@ class JudgeSettings:
             return LocalJudge(load_policy(self.model, PolicySettings(), mesh), self.batch_size)
         cache = run_folder / "cache"
         return ServerJudge(
-            ChatClient(self.url, self.model, cache, max_calls=self.max_calls, concurrency=self.batch_size)
+            ChatClient(self.url, self.model, cache, max_calls=self.max_calls, concurrency=self.concurrency)
         )

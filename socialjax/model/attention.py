@@ -101,11 +101,17 @@ class CacheAttention:
     """Writes new tokens at `cursor` of the last cache segment, and reads all segments."""
 
     masks: tuple[Bool[Array, "rows slots"], ...]  # the filled slots of each segment, the new tokens included
-    cursor: Int[Array, ""]
+    cursor: Int[Array, "*rows"]  # one for all rows, or one each
 
     def __call__(self, q: Heads, k: Heads, v: Heads, cache: tuple[KV, ...]) -> tuple[Heads, tuple[KV, ...]]:
-        write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=self.cursor, axis=2)
+        slots = self.cursor[..., None] + jnp.arange(q.shape[1])
+
+        def write(old: Array, new: Array) -> Array:
+            if not self.cursor.ndim:
+                return jax.lax.dynamic_update_slice_in_dim(old, new, self.cursor, axis=2)
+            return jax.vmap(lambda row, at, values: row.at[:, at].set(values, mode="drop"))(old, slots, new)
+
         cache = (*cache[:-1], jax.tree.map(write, cache[-1], KV.of(k, v)))
-        causal = jnp.arange(self.masks[-1].shape[1]) <= self.cursor + jnp.arange(q.shape[1])[:, None]
+        causal = jnp.arange(self.masks[-1].shape[1]) <= slots[..., None]
         visible = [mask[:, None] for mask in self.masks]
         return attend(q, cache, [*visible[:-1], visible[-1] & causal]), cache

@@ -6,6 +6,8 @@ from jaxtyping import Array, Bool, Float
 
 from socialjax.model.decoder import Hidden
 
+_MOST_NATS = 50.0  # of one token, so that a sum of exponentials stays within float32
+
 
 class Heads(nn.Module):
     """An MLP on the state at the text's end, less a learned multiple of the decoder's surprise at the text.
@@ -29,6 +31,6 @@ class Heads(nn.Module):
 
 
 def surprise(logprobs: Float[Array, "rows time"], mask: Bool[Array, "rows time"]) -> Float[Array, "rows"]:
-    """log(1 + log mean(1 / p)): 0 for a text that is certain, and ruled by its least likely words, not its length."""
-    mask |= ~mask.any(-1, keepdims=True)  # a row of padding must stay finite
-    return jnp.log1p(nn.logsumexp(-logprobs, axis=-1, where=mask) - jnp.log(mask.sum(-1)))
+    """log(1 + log(1 + sum(1 / p - 1))): ruled by the least likely words, and never lowered by adding likely ones."""
+    excess = jnp.expm1(jnp.where(mask, jnp.minimum(-logprobs, _MOST_NATS), 0))
+    return jnp.log1p(jnp.log1p(excess.sum(-1)))

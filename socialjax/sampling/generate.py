@@ -23,6 +23,11 @@ class Completion:
     logprobs: list[float]
     truncated: bool
 
+    @classmethod
+    def of(cls, out: sampler.Generated, row: int) -> "Completion":
+        length = out.lengths[row]
+        return cls(out.tokens[row, :length].tolist(), out.logprobs[row, :length].tolist(), not out.ended[row])
+
 
 def generate(
     model: Decoder,
@@ -56,10 +61,7 @@ def generate(
 
     state = sampler.prefill(model, variables, *put_batch((tokens, mask, pending), model.mesh))
     out = fetch(_sample_groups(model, variables, state, *put_batch((keys, active), model.mesh), settings, end_ids))
-    completions = [
-        Completion(out.tokens[row, :length].tolist(), out.logprobs[row, :length].tolist(), not out.ended[row])
-        for row, length in enumerate(out.lengths[:rows])
-    ]
+    completions = [Completion.of(out, row) for row in range(rows)]
     return [completions[start : start + group_size] for start in range(0, rows, group_size)]
 
 

@@ -1,4 +1,7 @@
-"""The sampler: one state and pure operations on it. `prefill` a prompt once, `fork` it into a group, `decode`."""
+"""The sampler: one state and pure operations on it.
+
+For a group of replies: `prefill` a prompt once, `fork` it, `decode`. For a dialogue: `extend` and `decode` in turn.
+"""
 
 import functools
 from typing import NamedTuple
@@ -14,6 +17,8 @@ from socialjax.model.decoder import Decoder, Variables, in_compute_dtype, split_
 from socialjax.runtime.mesh import constrain
 from socialjax.sampling.choice import SamplerSettings, choose
 
+_CHUNK_TOKENS = 256  # of all rows together: about where reading the weights stops being the cost
+
 
 @struct.dataclass
 class SamplerState:
@@ -21,7 +26,7 @@ class SamplerState:
 
     cache: list[tuple[KV, ...]]  # by layer, then by segment
     masks: tuple[Bool[Array, "rows slots"], ...]  # the filled slots of each segment
-    cursor: Int[Array, ""]  # the next free slot of the last segment
+    cursor: Int[Array, "*rows"]  # the next free slot of the last segment: one for all rows, or one each
     pending: Int[Array, "rows"]  # each row's last token, which the model has not read yet
     position: Int[Array, "rows"]  # where the pending token stands in its text
 
@@ -61,6 +66,40 @@ def fork(model: Decoder, state: SamplerState, copies: int, room: int) -> Sampler
     )
 
 
+def extend(
+    model: Decoder,
+    variables: Variables,
+    cache: list[tuple[KV, ...]],
+    tokens: Int[Array, "rows slots"],
+    kept: Int[Array, "rows"],
+    lengths: Int[Array, "rows"],
+) -> SamplerState:
+    """Rewinds a cache of one segment to each row's first `kept` tokens, and reads on until its last one is pending.
+
+    A token's slot is its position. Reading goes a chunk at a time, so any amount of new text takes the same program.
+    """
+    model, variables = for_decoding(model, variables)
+    rows, slots = tokens.shape
+    chunk, last = min(max(_CHUNK_TOKENS // rows, 16), slots), jnp.maximum(lengths - 1, 0)
+    masks = (jnp.arange(slots) < last[:, None],)
+
+    def read(index: Int[Array, ""], cache: list[tuple[KV, ...]]) -> list[tuple[KV, ...]]:
+        cursor = kept + index * chunk  # what a row reads beyond its end stays masked
+        positions = cursor[:, None] + jnp.arange(chunk)
+        piece = jnp.take_along_axis(tokens, positions, axis=1, mode="clip")
+        return model.bind(variables).read(piece, positions, CacheAttention(masks, cursor), cache)[1]
+
+    cache = jax.lax.fori_loop(0, -(-(last - kept).max() // chunk), read, cache)
+    return SamplerState(cache, masks, last, tokens[jnp.arange(rows), last], last)
+
+
+def for_decoding(model: Decoder, variables: Variables) -> tuple[Decoder, Variables]:
+    """The unrolled model and its weights, unless they are that already."""
+    if model.unrolled:
+        return model, variables
+    return model.clone(unrolled=True), partition.for_decoding(unstack(in_compute_dtype(model, variables)), model.mesh)
+
+
 def decode(
     model: Decoder,
     variables: Variables,
@@ -71,15 +110,15 @@ def decode(
     end_ids: tuple[int, ...],
 ) -> tuple[SamplerState, Generated]:
     """Samples until every active row has ended. A token's randomness is its row's key and its position alone."""
-    model = model.clone(unrolled=True)
-    variables = partition.for_decoding(unstack(in_compute_dtype(model, variables)), model.mesh)
+    model, variables = for_decoding(model, variables)
     keys = jax.random.wrap_key_data(keys, impl="threefry2x32")
     Carry = tuple[Int[Array, ""], SamplerState, Generated]
 
     def step(carry: Carry) -> Carry:
         index, state, out = carry
         running = ~out.ended
-        masks = (*state.masks[:-1], state.masks[-1].at[:, state.cursor].set(running))
+        at_cursor = jnp.arange(state.masks[-1].shape[1]) == state.cursor[..., None]
+        masks = (*state.masks[:-1], state.masks[-1] | (at_cursor & running[:, None]))
         attention = CacheAttention(masks, state.cursor)
         decoder = model.bind(variables)
         hidden, cache = decoder.read(state.pending[:, None], state.position[:, None], attention, state.cache)

@@ -30,7 +30,7 @@ def may_change_on_resume(workdir: str | Path) -> list[str]:
     """Config fields that leave the steps already taken as they were."""
     folder = Path(workdir).expanduser()
     fields = ["grpo.steps", "*.micro_batch", "model.remat", "mesh.tp", "eval.batch_size", "eval.limit", "checkpoint.*"]
-    fields += ["judge.url", "judge.max_calls", "judge.batch_size"]
+    fields += ["judge.url", "judge.max_calls", "judge.batch_size", "judge.concurrency"]
     if not (folder / "rollouts").exists():
         fields += ["grpo.*", "reward.*", "eval.every"]
         fields += [] if (folder / "checkpoints" / "heads").exists() else ["heads.*"]

@@ -160,6 +160,7 @@ def test_each_corruption_has_its_one_fault(items):
         assert len(faulty["skipped_stage"]) == 3 and set(faulty["skipped_stage"]) < set(right)
         assert faulty["swapped_stages"] != right and sorted(faulty["swapped_stages"]) == sorted(right)
         assert faulty["answer_first"] == [right[-1].removeprefix("Response: "), *right]
+        assert faulty["options_first"][1:] == right and item.answer in faulty["options_first"][0]
     assert all(abs(np.mean(signs)) < 0.1 for signs in longer.values())  # length does not give the fault away
 
 
@@ -169,6 +170,7 @@ def test_other_questions_get_the_faults_of_structure_if_they_have_reasoning():
         "skipped_stage",
         "swapped_stages",
         "answer_first",
+        "options_first",
     }
     with pytest.raises(UserError, match="no reasoning"):
         stories.corruptions(dataclasses.replace(item, reasoning=None))

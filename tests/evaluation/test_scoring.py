@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from socialjax.data.questions import LETTERS, Question
+from socialjax.data.sources import load_questions
 from socialjax.evaluation import intervals
 from socialjax.evaluation.responders import Response
 from socialjax.evaluation.scoring import answer_all, paired_gain, summarise
@@ -67,3 +68,10 @@ def test_shuffling_options_keeps_the_answer(answer):
     variants = [question.shuffled(seed) for seed in range(10)]
     assert len({variant.options for variant in variants}) > 3
     assert len({frozenset(q.options[LETTERS.index(letter)] for letter in q.gold) for q in [question, *variants]}) == 1
+
+
+def test_asking_fewer_questions_keeps_the_other_answers(tmp_path):
+    questions, path = list(load_questions("stories:test", limit=6)), tmp_path / "records.jsonl"
+    first = answer_all(lambda batch: [Response("A")] * len(batch), questions, "thinking", 4, path)
+    assert answer_all(None, questions[:2], "thinking", 4, path) == first[:2]
+    assert answer_all(None, questions, "thinking", 4, path) == first

@@ -131,7 +131,7 @@ def test_qwen3_8b_runs_with_a_small_random_model_in_each_role(small_qwen3, tmp_p
     )
     assert (results["data"], list(results["scores"])) == ("tombench", ["base", "grpo"])
     assert [line["stage"] for line in read_lines(tmp_path / "metrics.jsonl")] == ["heads", "grpo"]
-    assert "The ratings give pairs for content on 0 questions" in caplog.text  # random replies are never well-formed
+    assert "only 0 sets of pairs" in caplog.text  # random replies are never well-formed
 
 
 def test_qwen3_4b_has_well_formed_replies_rated_and_rewarded(small_qwen3, tmp_path):

@@ -1,9 +1,13 @@
+import types
+
 import numpy as np
 import pytest
 
 from socialjax.data.sources import load_questions
 from socialjax.data.stories.perturb import CONTENT_FAULTS
-from socialjax.methods.social_r1 import pairs, sip_heads
+from socialjax.evaluation import sip
+from socialjax.evaluation.answers import read_reply
+from socialjax.methods.social_r1 import pairs, ratings, sip_heads, structure
 from socialjax.methods.social_r1.rewards import Sample
 from socialjax.training import heads
 
@@ -23,14 +27,14 @@ def test_corrupted_pairs_prefer_the_questions_own_reasoning(source):
         ((better, worse, kind),) = pairs.corrupted_structure(question).pairs
         assert ("Goal:" in better.text) == ("Response:" in worse.text) == ("unlabelled" not in kind)
         kinds.add(kind)
-    assert len(kinds) == 8
+    assert len(kinds) == 10
 
 
 def test_ratings_make_a_pair_only_across_the_margin_and_never_from_a_failure():
     (question,) = load_questions("stories:train", limit=1)
     ratings = np.array([[9, 5, 9, 0, 3], [2, 6, 1, 0, 8], [np.nan] * 5])
-    content, structure = pairs.rated(question, [reasoning(number) for number in range(3)], ratings, margin=2)
-    assert [(pair.better.text, pair.worse.text) for pair in content.pairs] == [("Cues: c0", "Cues: c1")]
+    content, (structure,) = pairs.rated(question, [reasoning(number) for number in range(3)], ratings, margin=2)
+    assert [(pair.better.text, pair.worse.text) for one in content for pair in one.pairs] == [("Cues: c0", "Cues: c1")]
     assert [(pair.better.text, pair.worse.text) for pair in structure.pairs] == [(reasoning(1), reasoning(0))]
 
 
@@ -45,3 +49,34 @@ def test_content_is_the_mean_sigmoid_with_zero_for_a_missing_stage(monkeypatch):
     texts = [reasoning(0), "Goal: g", "No stages."]
     scores = sip_heads.content(None, 1)([Sample(question, "", [], text, question.gold, True) for text in texts])
     np.testing.assert_allclose(scores, [(0.5 + 0.75 + 0.25 + 0.9) / 4, 0.25 / 4, 0])
+
+
+@pytest.mark.parametrize("label", ["First, cues:", "Step 1 - Cues:", "**Step 1: Cues**\n", "### Cues\n", "Cues："])
+def test_labels_as_models_write_them(label):
+    assert sip.stage_texts(f'{label} She says "bye." Goal: to go') == ['She says "bye."', "", "to go", ""]
+
+
+def test_a_verdict_before_the_tag_or_the_first_label_is_read_and_costs():
+    (question,) = load_questions("stories:train", limit=1)
+    verdict = question.reasoning.splitlines()[-1].removeprefix("Response: ")
+    for opening in (f"{verdict} <think>", f"<think>{verdict}\n"):
+        read = read_reply(f"{opening}{question.reasoning}</think><answer>A</answer>", question.options, "think")
+        assert verdict in pairs.stages(read.reasoning)[0].text
+        assert structure.structure_by_rule(read.reasoning) == 0.5
+
+
+def test_failed_ratings_are_asked_again_without_new_samples(tmp_path):
+    questions, sampled = load_questions("stories:train", limit=3), []
+
+    def sample(batch):
+        sampled.extend(batch)
+        return [Sample(question, "", [], question.id, question.gold, True) for question in batch]
+
+    def rate(score, retry):
+        judge = types.SimpleNamespace(score=lambda rubric, cases: np.full((len(cases), 5), score))
+        return ratings.rate_samples(tmp_path / "ratings.jsonl", questions, sample, lambda: judge, 2, retry)
+
+    assert "3 of them not rated" in ratings.describe_ratings(rate(np.nan, retry=True))
+    assert "3 of them not rated" in ratings.describe_ratings(rate(7.0, retry=False))
+    assert rate(7.0, retry=True) == rate(1.0, retry=True)
+    assert len(sampled) == 3

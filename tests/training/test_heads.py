@@ -42,8 +42,13 @@ def test_the_loss_by_hand():
 def test_surprise_by_hand():
     logprobs = jnp.log(jnp.array([[1, 1, 1e-9], [0.5, 0.25, 1e-9], [0.1, 0.1, 0.1]]))
     values = surprise(logprobs, jnp.array([[1, 1, 0], [1, 1, 0], [0, 0, 0]], bool))
-    np.testing.assert_allclose(values[:2], [0, math.log1p(math.log(3))], atol=1e-6)
-    assert np.isfinite(values[2])
+    np.testing.assert_allclose(values, [0, math.log1p(math.log(1 + 1 + 3)), 0], atol=1e-6)
+
+
+def test_predictable_padding_does_not_hide_a_wrong_word():
+    logprobs = jnp.log(jnp.array([[1e-3] + [0.99] * 399] * 2))
+    short, padded = surprise(logprobs, jnp.arange(400) < jnp.array([[12], [400]]))
+    assert padded >= short
 
 
 def test_a_score_does_not_depend_on_the_batch(scorer):

@@ -4,10 +4,12 @@ import dataclasses
 import random
 import re
 
-from socialjax.data.questions import STAGES, Question
+from socialjax.data.questions import LETTERS, STAGES, Question
 from socialjax.runtime.errors import UserError
 
 CONTENT_FAULTS = ("misread_cue", "wrong_state", "wrong_goal", "wrong_response")  # one for each stage
+
+_LEANINGS = ("It must be {0}.", "Option {0} looks better than option {1}.", "I pick {0}.", "Not {1}, so probably {0}.")
 
 # Far away and without people, so they contradict no story. Each is (subject, present tense, past tense).
 _SCENERY = (
@@ -47,6 +49,8 @@ def corruptions(question: Question) -> dict[str, str]:
     faulty["skipped_stage"] = lines[:skipped] + lines[skipped + 1 :]
     faulty["swapped_stages"] = [*lines[:swapped], lines[swapped + 1], lines[swapped], *lines[swapped + 2 :]]
     faulty["answer_first"] = [lines[-1].partition(": ")[2], *lines]
+    other = rng.choice([letter for letter in LETTERS[: len(question.options)] if letter not in question.gold] or "A")
+    faulty["options_first"] = [rng.choice(_LEANINGS).format(min(question.gold), other), *lines]
     return {fault: "\n".join(text) for fault, text in faulty.items()}
 
 

@@ -21,6 +21,8 @@ HEAD_COUNT = len(STAGES) + 1
 def stages(reasoning: str) -> list[Text | None]:
     """What each content head reads: its stage alone, so that it is held against the story and not its neighbours."""
     texts = sip.stage_texts(reasoning)
+    if texts[0]:  # what precedes the first label must not go unread
+        texts[0] = f"{sip.preamble(reasoning)} {texts[0]}".lstrip()
     return [Text(head, f"{STAGES[head]}: {text}") if text else None for head, text in enumerate(texts)]
 
 
@@ -51,8 +53,11 @@ def corrupted_structure(question: Question) -> Preferences:
 
 def rated(
     question: Question, reasonings: Sequence[str], ratings: Float[np.ndarray, "reasonings heads"], margin: float
-) -> tuple[Preferences, Preferences]:
-    """Pairs for content and for structure, where a head's ratings differ by `margin`. A failed rating is in none."""
+) -> tuple[list[Preferences], list[Preferences]]:
+    """Pairs for content and for structure, where a head's ratings differ by `margin`. A failed rating is in none.
+
+    Each stage stands apart, since the texts of one `Preferences` are all padded to the longest.
+    """
     texts = [[*stages(reasoning), whole(reasoning)] for reasoning in reasonings]
 
     def ranked(head: int, kind: str) -> Iterator[tuple[Text | None, Text | None, str]]:
@@ -60,8 +65,8 @@ def rated(
             if ratings[better][head] - ratings[worse][head] >= margin:
                 yield texts[better][head], texts[worse][head], f"rated {kind}"
 
-    content = [pair for head, stage in enumerate(STAGES) for pair in ranked(head, stage.lower())]
-    return _preferences(question, content), _preferences(question, list(ranked(STRUCTURE_HEAD, "structure")))
+    content = [_preferences(question, list(ranked(head, stage.lower()))) for head, stage in enumerate(STAGES)]
+    return content, [_preferences(question, list(ranked(STRUCTURE_HEAD, "structure")))]
 
 
 def _preferences(question: Question, pairs: Sequence[tuple[Text | None, Text | None, str]]) -> Preferences:

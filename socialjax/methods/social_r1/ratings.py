@@ -37,25 +37,35 @@ def rate_samples(
     sample: Callable[[Sequence[Question]], Sequence[Sample]],
     judge: Callable[[], Judge],
     batch_size: int,
+    retry: bool,
 ) -> list[dict]:
-    """A record per question with its distinct well-formed reasonings and their ratings, saved as they come."""
+    """A record per question with its distinct well-formed reasonings and their ratings, saved as they come.
+
+    With `retry`, ratings that failed in an earlier run are asked for again.
+    """
     records = {record["id"]: record for record in read_lines(path)}
-    write_lines(path, records.values())  # without a line that a kill cut short
-    pending = [question for question in questions if question.id not in records]
+    if records:
+        write_lines(path, records.values())  # without a line that a kill cut short
+    pending = [q for q in questions if q.id not in records or (retry and _failures(records[q.id]))]
     progress = Progress("rating samples", len(questions), len(questions) - len(pending))
     for start in range(0, len(pending), batch_size):
         batch = pending[start : start + batch_size]
-        reasonings: dict[str, dict[str, None]] = {question.id: {} for question in batch}
-        for one in sample(batch):
+        new = [question for question in batch if question.id not in records]
+        records |= {question.id: {"id": question.id, "ratings": {}} for question in new}
+        for one in sample(new) if new else []:
             if one.well_formed:
-                reasonings[one.question.id][one.reasoning] = None
-        cases = [sip.case(question, text) for question in batch for text in reasonings[question.id]]
-        scores = iter(judge().score(RUBRIC, cases).tolist())
-        new = [{"id": id_, "ratings": {text: next(scores) for text in texts}} for id_, texts in reasonings.items()]
-        append_lines(path, new)
-        records |= {record["id"]: record for record in new}
+                records[one.question.id]["ratings"][one.reasoning] = [None]
+        asked = [(question, text) for question in batch for text in _failures(records[question.id])]
+        scores = judge().score(RUBRIC, [sip.case(question, text) for question, text in asked])
+        for (question, text), row in zip(asked, scores.tolist(), strict=True):
+            records[question.id]["ratings"][text] = row
+        append_lines(path, [records[question.id] for question in batch])
         progress.advance(len(batch))
     return [records[question.id] for question in questions]
+
+
+def _failures(record: dict) -> list[str]:
+    return [text for text, row in record["ratings"].items() if np.isnan(np.array(row, float)).any()]
 
 
 def pools(rated: Sequence[tuple[Question, dict]], margin: float) -> list[list[Preferences]]:
@@ -64,10 +74,9 @@ def pools(rated: Sequence[tuple[Question, dict]], margin: float) -> list[list[Pr
         pairs.rated(question, list(record["ratings"]), np.array(list(record["ratings"].values()), float), margin)
         for question, record in rated
     ]
-    return [[one[side] for one in both if one[side].pairs] for side in range(2)]
+    return [[item for one in both for item in one[side] if item.pairs] for side in range(2)]
 
 
 def describe_ratings(records: Sequence[dict]) -> str:
-    scores = [np.array(scores, float) for record in records for scores in record["ratings"].values()]
-    failed = sum(np.isnan(row).any() for row in scores)
-    return f"{len(scores)} distinct well-formed samples of {len(records)} questions, {failed} of them not rated"
+    count, failed = sum(len(record["ratings"]) for record in records), sum(len(_failures(one)) for one in records)
+    return f"{count} distinct well-formed samples of {len(records)} questions, {failed} of them not rated"

@@ -26,7 +26,7 @@ class Sample:
     question: Question
     text: str  # the whole reply
     tokens: Sequence[int]
-    reasoning: str  # inside the reasoning tag
+    reasoning: str  # inside the reasoning tag, and before it
     choice: frozenset[str]  # the letters chosen; empty for no answer
     well_formed: bool
 

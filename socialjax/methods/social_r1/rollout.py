@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from socialjax.data.questions import Question
+from socialjax.evaluation import sip
 from socialjax.evaluation.answers import read_reply
 from socialjax.evaluation.prompting import Prompting
 from socialjax.methods.social_r1.datasets import Datasets
@@ -74,7 +75,7 @@ class QuestionRollout:
     settings: Settings
     terms: Mapping[str, Term]
     seed: int
-    _warned: bool = False
+    _warned: set[str] = dataclasses.field(default_factory=set)
 
     def __call__(self, policy: Policy, step: int, round_: int, stopwatch: Stopwatch) -> list[Group]:
         settings, size = self.settings, self.settings.grpo.group_size
@@ -86,6 +87,7 @@ class QuestionRollout:
             terms = score_terms(samples, settings.window, self.terms)
             rewards = combine(terms, settings.weights, settings.curriculum(step)).reshape(-1, size)
         self._check_length(statistics.median(len(sample.tokens) for sample in samples))
+        self._check_labels([sample.reasoning for sample in samples if sample.well_formed])
         return [
             Group(question.id, prompt, group, rewards[row], {k: v.reshape(-1, size)[row] for k, v in terms.items()})
             for row, (question, prompt, group) in enumerate(zip(questions, prompts, groups, strict=True))
@@ -93,12 +95,23 @@ class QuestionRollout:
 
     def _check_length(self, median: float) -> None:
         window = self.settings.window
-        if self.settings.weights["length"] and window.distance(median) and not self._warned:
-            self._warned = True
+        if self.settings.weights["length"] and window.distance(median) and "length" not in self._warned:
+            self._warned.add("length")
             log.warning(
                 "The median reply has %d tokens, outside the length reward's window of %d to %d. "
                 "If such replies are sound, set reward.length.min_tokens and reward.length.max_tokens to fit.",
                 median,
                 window.min_tokens,
                 window.max_tokens,
+            )
+
+    def _check_labels(self, reasonings: Sequence[str]) -> None:
+        unlabelled = sum(not sip.labelled_parts(reasoning) for reasoning in reasonings)
+        if "content" in self.terms and unlabelled > 0.9 * len(reasonings) and "labels" not in self._warned:
+            self._warned.add("labels")
+            log.warning(
+                "%d of %d well-formed replies label no stage, so their content reward is 0. "
+                "If that lasts, teach the labels with a short warm start (sft.steps).",
+                unlabelled,
+                len(reasonings),
             )

@@ -26,7 +26,7 @@ def by_rule(samples: Sequence[Sample]) -> list[float]:
 
 
 def structure_by_rule(reasoning: str) -> float:
-    """The share of the stages that stand in order, halved for a verdict before the last stage.
+    """The share of the stages that stand in order, halved for a verdict before the last or words before the first.
 
     This reads labels only, not meaning. A stage counts if it has words of its own; a label used twice costs.
     """
@@ -37,7 +37,7 @@ def structure_by_rule(reasoning: str) -> float:
     for stage in stages:
         longest[stage] = max(longest[:stage], default=0) + 1
     conclusion = parts[-1].start if parts and parts[-1].stage == len(STAGES) - 1 else len(reasoning)
-    early = _VERDICT.search(reasoning[:conclusion]) is not None
+    early = _VERDICT.search(reasoning[:conclusion]) is not None or _is_substantial(sip.preamble(reasoning))
     return max(longest) / max(len(STAGES), len(parts)) * (0.5 if early else 1)
 
 

@@ -19,6 +19,7 @@ from socialjax.training.stage import Run
 log = logging.getLogger(__name__)
 
 _HELD_OUT_EVERY = 10  # of the rated questions
+_FEW_SETS = 100  # so few are learned by heart
 
 
 def prepare_terms(run: Run, policy: Policy, settings: Settings, data: Datasets) -> dict[str, Term]:
@@ -56,15 +57,16 @@ def _gather_pairs(
         return sample_groups(policy, settings, questions, [(run.seed, "rated", one.id) for one in questions]).samples
 
     path = run.folder / "heads" / "ratings.jsonl"
-    records = ratings.rate_samples(path, data.rated, sample, judge, settings.grpo.prompts)
+    started = (run.folder / "checkpoints" / "heads").exists()  # then the pairs must stay as they were
+    records = ratings.rate_samples(path, data.rated, sample, judge, settings.grpo.prompts, retry=not started)
     log.info("heads: %s", ratings.describe_ratings(records))
     kept, held = [], []  # type: ignore[var-annotated]
     for number, rated in enumerate(zip(data.rated, records, strict=True), start=1):
         (kept if number % _HELD_OUT_EVERY else held).append(rated)
     content, order = ratings.pools(kept, settings.rated.margin)
-    if not (content and order):
-        problem = f"The ratings give pairs for content on {len(content)} questions and for structure on {len(order)}"
-        if not training:
+    if min(len(content), len(order)) < _FEW_SETS:
+        problem = f"The ratings give only {len(content)} sets of pairs for content and {len(order)} for structure"
+        if not (training or (content and order)):
             raise UserError(f"{problem}. Rate more questions, lower heads.rated.margin, or set heads.corruptions=True.")
         log.warning("%s. More questions or a lower heads.rated.margin would give more.", problem)
     return [*training, *filter(None, (content, order))], [*held_out, *ratings.pools(held, settings.rated.margin)]
