@@ -1,4 +1,4 @@
-"""Print the questions of a source as they were understood, as JSON Lines."""
+"""Print the questions, scenarios or episodes of a source as they were understood, as JSON Lines."""
 
 import argparse
 import json
@@ -10,18 +10,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        help="a benchmark (tombench, socialiqa:dev), generated stories (stories:test), a file, a folder or hf:NAME",
+        help="a benchmark (tombench, sotopia:hard), generated stories (stories:test), a file, a folder or hf:NAME",
     )
-    parser.add_argument("--limit", type=int, metavar="N", help="print a fixed, representative sample of N questions")
+    parser.add_argument("--limit", type=int, metavar="N", help="print a fixed, representative sample of N records")
 
 
 def run(args: argparse.Namespace) -> None:
+    from socialjax.data import dialogues, episodes
     from socialjax.data.sources import load_questions
 
-    questions = load_questions(args.source, limit=args.limit)
+    if dialogues.holds_dialogues(args.source):
+        loaded = dialogues.load_episodes(args.source, limit=args.limit)
+        records = (episodes.to_json(one if one.turns or one.failure else one.scenario) for one in loaded)
+    else:
+        records = (question.to_json() for question in load_questions(args.source, limit=args.limit))
     try:
-        for question in questions:
-            line = json.dumps(question.to_json(), ensure_ascii=False) + "\n"
+        for record in records:
+            line = json.dumps(record, ensure_ascii=False) + "\n"
             sys.stdout.buffer.write(line.encode(errors="backslashreplace"))  # UTF-8 whatever the locale
         sys.stdout.buffer.flush()
     except BrokenPipeError:  # `| head` has seen enough; without this Python complains again as it exits

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from socialjax.data import benchmarks, records, stories, subsets, tables
+from socialjax.data import benchmarks, dialogues, records, stories, subsets, tables
 from socialjax.data.hub import read_hub_rows
 from socialjax.data.questions import Question
 from socialjax.runtime.errors import UserError, suggest
@@ -114,6 +114,9 @@ def _parse(source: str) -> _Source:
             raise UserError(f"{location} has fixed columns. Remove '::{hint_text}'.")
         return known[location]
 
+    if location in dialogues.NAMES:
+        raise UserError(f"{location} holds dialogues, and questions are needed here. Try stories:train or tombench.")
+
     path = os.path.expanduser(location)
     if os.path.exists(path):
         return _Source("path", path, hints=hints)
@@ -124,4 +127,6 @@ def _parse(source: str) -> _Source:
         nearby = [str(file) for file in folder.glob("*") if file.suffix.lower() in tables.SUFFIXES][:20]
         remedy = suggest(path, nearby) if nearby else "Check the path; a Hugging Face data set is written hf:NAME."
         raise UserError(f"There is no file or folder {location!r}. {remedy}")
-    raise UserError(f"{location!r} is neither a known source nor a file. {suggest(location.lower(), known)}")
+    raise UserError(
+        f"{location!r} is neither a known source nor a file. {suggest(location.lower(), [*known, *dialogues.NAMES])}"
+    )

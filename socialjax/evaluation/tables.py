@@ -27,6 +27,36 @@ def print_scores(title: str, summaries: Mapping[str, Mapping[str, Any]], rates: 
     )
 
 
+def print_dialogues(results: Mapping[str, Any]) -> None:
+    scores = results["scores"]
+    rows = [
+        [name.replace("_", " "), str(one["both"]["count"]), *(_number(estimate, digits=2) for estimate in one.values())]
+        for name, one in scores["dimensions"].items()
+    ]
+    notes = [f"Endings: {_counts(scores['endings'])}.", f"Turns: {_counts(scores['turns'])}."]
+    notes += [f"Failed episodes, not counted: {_counts(scores['failed'])}."] * bool(scores["failed"])
+    notes += [f"Episodes that the judge failed on, not counted: {scores['judge_failed']}."] * bool(
+        scores["judge_failed"]
+    )
+    notes += ["Nothing is scored. Add --judge.model to the same command."] * (not rows)
+    who = f"{results['model']} against {results['partner'] or 'itself'}" if results["model"] else "as saved"
+    by = f", scored by {', '.join(results['judges'])}" * bool(results["judges"])
+    title = f"{scores['episodes']} episodes of {results['data']}, {who}{by}, with 95% intervals"
+    print_table(title, ["", "scores", "both seats", "seat 0", "seat 1"], rows, notes)
+    if "agreement" in results:
+        rows = [
+            [name.replace("_", " "), str(one["difference"]["count"]), f"{one['logged']:.2f}"]
+            + [_number(one["difference"], "+", 2), f"{one['distance']:.2f}", f"{one['correlation']:.2f}"]
+            for name, one in results["agreement"].items()
+        ]
+        header = ["", "pairs", "logged", "new less logged", "mean distance", "correlation"]
+        print_table("Agreement with the logged scores", header, rows)
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in counts.items()) or "none"
+
+
 def print_analyses(analyses: Mapping[str, Any]) -> None:
     printers = {"mentions": _mentions, "stages": _stages, "distractors": _distractors, "twins": _twins}
     for name, show in printers.items():
@@ -101,9 +131,9 @@ def _not_counted(analysis: Mapping[str, Any]) -> list[str]:
     return [f"{reason}: {analysis[name]}, not counted." for name, reason in reasons.items() if analysis.get(name)]
 
 
-def _number(estimate: Estimate, sign: str = "") -> str:
-    average, low, high = estimate["mean"], estimate["low"], estimate["high"]
-    return f"{average:{sign}.1f} [{low:{sign}.1f}, {high:{sign}.1f}]" if estimate["count"] else "none"
+def _number(estimate: Estimate, sign: str = "", digits: int = 1) -> str:
+    average, low, high = (f"{estimate[name]:{sign}.{digits}f}" for name in ("mean", "low", "high"))  # type: ignore[literal-required]
+    return f"{average} [{low}, {high}]" if estimate["count"] else "none"
 
 
 def _console() -> Console:

@@ -40,6 +40,10 @@ class Progress:
         self._last, self._shown = time.monotonic(), 0.0
         self._rates: deque[float] = deque(maxlen=20)
 
+    def skip(self, count: int) -> None:
+        """For work that turned out not to be needed."""
+        self._done += count
+
     def advance(self, count: int = 1, note: str = "") -> None:
         now = time.monotonic()
         self._rates.append((now - self._last) / count)

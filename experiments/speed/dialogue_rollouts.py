@@ -1,0 +1,156 @@
+"""Times self-play in socialjax and with `transformers.generate`, each in a process of its own.
+
+    python experiments/speed/dialogue_rollouts.py [--json]
+
+All three play the same scenarios through the same rules and prompts, in float32 at temperature 1. `transformers` is
+called once a turn on the whole batch, as SOTOPIA's trainers do; `transformers_cached` also keeps a cache per seat.
+No token ends a turn. socialjax plays twice the turns, and all of it twice: the first time, which compiles, is apart.
+"""
+
+import argparse
+import dataclasses
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from socialjax.data import stories
+from socialjax.data.episodes import Character, Episode, Scenario, Turn
+from socialjax.dialogue.actions import read_turn
+from socialjax.dialogue.players import ModelPlayer, Player, Speaker, Views
+from socialjax.dialogue.rollouts import play
+from socialjax.dialogue.views import view
+from socialjax.model.chat import Chat
+from socialjax.model.policy import PolicySettings, load_policy
+from socialjax.runtime.mesh import make_mesh
+from socialjax.sampling.choice import SamplerSettings
+
+CONTENDERS = ("socialjax", "transformers", "transformers_cached")
+
+
+class EndlessChat(Chat):
+    """A control token neither ends a turn nor, spelt out in the next prompt, lengthens it."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        controls, (stop,) = set(self.tokenizer.all_special_ids), self.encode(".")
+        return super().decode([stop if token in controls else token for token in ids])
+
+
+def scenarios(args: argparse.Namespace, chat: Chat, turns: int) -> list[Episode]:
+    """Story text as the situation, cut so that the first prompt has exactly --prompt_tokens tokens."""
+    starts, people = [], (Character("Al", "Find the key."), Character("Bo", "Keep the key."))
+    for index in range(args.dialogues):
+        text = chat.encode(" ".join(one.story for one in stories.load("stories", "train")[100 * index :][:100]))
+        cuts = (Scenario("", chat.decode(text[:cut]), people, max_turns=turns) for cut in range(1, args.prompt_tokens))
+        episodes = (Episode(str(index), scenario) for scenario in cuts)
+        starts.append(next(e for e in episodes if len(chat.prompt(view(e, 0).messages())) >= args.prompt_tokens))
+    return starts
+
+
+@dataclasses.dataclass
+class TransformersPlayer:
+    name: str
+    model: Any
+    chat: Chat
+    new_tokens: int
+    keeps_cache: bool
+
+    def sit(self, histories: Views, rows: int, futures: int) -> Speaker:  # noqa: ARG002
+        import torch
+        import transformers
+
+        ids = mask = torch.zeros((rows, 0), dtype=torch.long)
+        cache = transformers.DynamicCache()
+
+        def speak(views: Views) -> dict[int, Turn]:
+            nonlocal ids, mask, cache
+            if not self.keeps_cache:
+                ids, mask, cache = ids[:, :0], mask[:, :0], transformers.DynamicCache()
+            unread = []
+            for row in range(rows):
+                prompt, slots = self.chat.prompt(views[row].messages()), mask[row].nonzero()[:, 0]
+                kept = len(os.path.commonprefix([ids[row, slots].tolist(), prompt[:-1]]))
+                mask[row, slots[kept:]] = 0
+                unread.append(prompt[kept:])
+            width = max(map(len, unread))
+            ids = torch.cat([ids, torch.tensor([[0] * (width - len(one)) + one for one in unread])], 1)
+            mask = torch.cat([mask, torch.tensor([[0] * (width - len(one)) + [1] * len(one) for one in unread])], 1)
+            sampling = {"do_sample": True, "top_k": 0, "max_new_tokens": self.new_tokens, "pad_token_id": 0}
+            out = self.model.generate(
+                ids.to(self.model.device), attention_mask=mask.to(self.model.device), past_key_values=cache, **sampling
+            ).cpu()
+            new = out[:, ids.shape[1] :]
+            assert new.shape[1] == self.new_tokens
+            ids, mask = out, torch.cat([mask, torch.ones_like(new)], 1)
+            return {row: read_turn(views[row].seat, self.chat.decode(new[row].tolist())) for row in range(rows)}
+
+        return speak
+
+
+def seconds_by_turn(player: Player, starts: Sequence[Episode]) -> list[float]:
+    start, ends = time.perf_counter(), []
+    episodes = play(starts, [player, player], (0,), on_turn=lambda _: ends.append(time.perf_counter() - start))
+    assert {len(episode.turns) for episode in episodes} == {starts[0].scenario.max_turns}
+    return ends
+
+
+def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
+    chat = EndlessChat(Chat.load(args.model).tokenizer, end_ids=())
+    if name == "socialjax":
+        policy = dataclasses.replace(load_policy(args.model, PolicySettings("float32"), make_mesh()), chat=chat)
+        player, starts = (
+            ModelPlayer(name, policy, SamplerSettings(args.new_tokens)),
+            scenarios(args, chat, 2 * args.turns),
+        )
+        first, again = seconds_by_turn(player, starts), seconds_by_turn(player, starts)
+        result = {"seconds": again[args.turns - 1], "first_seconds": first[args.turns - 1]}
+        result["twice_the_turns_seconds"] = again[-1]
+    else:
+        import torch
+        import transformers
+
+        model = transformers.AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
+        model.generation_config.eos_token_id = None
+        model.to("cuda" if torch.cuda.is_available() else "cpu")
+        peer = TransformersPlayer(name, model, chat, args.new_tokens, keeps_cache=name.endswith("cached"))
+        result = {"seconds": seconds_by_turn(peer, scenarios(args, chat, args.turns))[-1]}
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return result | {"peak_bytes": peak}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--dialogues", type=int, default=16)
+    parser.add_argument("--turns", type=int, default=10)
+    parser.add_argument("--prompt_tokens", type=int, default=256)
+    parser.add_argument("--new_tokens", type=int, default=32)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--only", choices=CONTENDERS, help="time one side in this process, and print its JSON")
+    args = parser.parse_args()
+    if args.only:
+        print(json.dumps(measure(args.only, args)))
+        return
+
+    results = {}
+    for name in CONTENDERS:
+        command = [sys.executable, str(Path(__file__)), *sys.argv[1:], f"--only={name}"]
+        results[name] = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+    if args.json:
+        print(json.dumps(results, indent=2))
+        return
+    ours = results["socialjax"]
+    for name, result in results.items():
+        ratio, peak = result["seconds"] / ours["seconds"], result["peak_bytes"] / 1e9
+        print(f"{name:20} {result['seconds']:6.1f} s, {ratio:.2f} times socialjax's; peak {peak:.1f} GB")
+    print(f"socialjax with compilation: {ours['first_seconds']:.1f} s")
+    print(f"Twice the turns take {ours['twice_the_turns_seconds'] / ours['seconds']:.2f} times as long")
+
+
+if __name__ == "__main__":
+    main()

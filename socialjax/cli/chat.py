@@ -1,0 +1,92 @@
+"""Take a seat in a scenario yourself, opposite a model, a run, a server or a script."""
+
+import argparse
+import dataclasses
+import re
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from socialjax.runtime.errors import UserError
+
+if TYPE_CHECKING:
+    from socialjax.data.episodes import Episode
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")  # a reply must not steer the terminal, or start a line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--model", required=True, help="a hub name, a model folder, a run, script:NAME or, with --url, a server's model"
+    )
+    add("--data", default="negotiation:test", help="where the scenario comes from (default: negotiation:test)")
+    add("--scenario", help="its id (default: one drawn by --seed)")
+    add("--seat", type=int, choices=(0, 1), default=0, help="yours; seat 0 begins")
+    add("--save", type=Path, metavar="FILE", help="add the episode to this JSON Lines file")
+    add("--step", help="of a run folder: a GRPO step, 0 for the warm start, or 'best' (default: the latest)")
+    add("--url", help="an OpenAI-compatible server, such as http://localhost:8000/v1")
+    add("--max_new_tokens", type=int, default=128)
+    add("--temperature", type=float, default=0.7)
+    add("--seed", type=int, default=0)
+
+
+def run(args: argparse.Namespace) -> None:
+    from socialjax.cli import roles
+    from socialjax.data.episodes import to_json
+    from socialjax.dialogue import actions, negotiation
+    from socialjax.dialogue.players import FunctionPlayer
+    from socialjax.dialogue.rollouts import play
+    from socialjax.dialogue.rules import ending
+    from socialjax.dialogue.views import view
+    from socialjax.runtime.files import append_lines
+    from socialjax.runtime.mesh import make_mesh
+    from socialjax.sampling.choice import SamplerSettings
+
+    start = _start(args)
+    seat = roles.Seat(args.model, args.url, None, roles.pinned_step(args.model, args.url, args.step))
+    scenario, names = start.scenario, [character.name for character in start.scenario.characters]
+
+    def ask(_: object) -> str:
+        try:
+            return input(f"{_printable(names[args.seat])}: ")
+        except (EOFError, KeyboardInterrupt):
+            return "[leave]"
+
+    def show(episodes: "list[Episode]") -> None:
+        if (turns := episodes[0].turns) and turns[-1].seat != args.seat and not episodes[0].failure:
+            print(_printable(f"{names[turns[-1].seat]}: {actions.write_turn(turns[-1])}"))
+
+    with tempfile.TemporaryDirectory() as cache:
+        players = [seat.open(SamplerSettings(args.max_new_tokens, args.temperature), Path(cache), make_mesh())]
+        players.insert(args.seat, FunctionPlayer("person", ask))
+        print(*map(_printable, view(start, args.seat).briefing.splitlines()), "", sep="\n")
+        (episode,) = play([start], players, (args.seed, "chat"), on_turn=show)
+    print(_printable(f"The end: {episode.failure or ending(episode)}."))
+    if scenario.items and not episode.failure:
+        points = zip(names, negotiation.points(scenario, episode.turns), strict=True)
+        print(_printable("Points: " + ", ".join(f"{name} {score:g}" for name, score in points)))
+    if args.save:
+        path = args.save.expanduser()
+        text = path.read_bytes() if path.exists() else b""
+        if text and not text.endswith(b"\n"):
+            path.write_bytes(text + b"\n")
+        append_lines(path, [to_json(dataclasses.replace(episode, id=f"{episode.id}/chat{len(text.splitlines())}"))])
+
+
+def _start(args: argparse.Namespace) -> "Episode":
+    from socialjax.data.dialogues import holds_dialogues, load_episodes
+    from socialjax.data.episodes import Episode
+    from socialjax.runtime.seeds import seed_of
+
+    if not holds_dialogues(args.data):
+        raise UserError(f"{args.data} holds no scenarios. Try negotiation:test, sotopia:hard or a file of scenarios.")
+    scenarios = {episode.scenario.id: episode.scenario for episode in load_episodes(args.data)}
+    chosen = args.scenario or list(scenarios)[seed_of(args.seed) % len(scenarios)]
+    if chosen not in scenarios:
+        raise UserError(f"{args.data} has no scenario {chosen!r}. `socialjax data {args.data}` lists them.")
+    return Episode(chosen, scenarios[chosen])
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(" ", text)

@@ -1,0 +1,52 @@
+"""A turn as a player writes it: plain words speak, and a word in brackets marks the other four kinds."""
+
+import re
+
+from socialjax.data.episodes import Kind, Turn
+
+INSTRUCTION = (
+    "Write only your own next turn, briefly: the words you say, or [action] and what you do, or [non-verbal] and "
+    "your gesture, or [none] to do nothing, or [leave] to end the conversation."
+)
+
+_MARKERS: dict[Kind, str] = {
+    "non-verbal communication": "[non-verbal]",
+    "action": "[action]",
+    "none": "[none]",
+    "leave": "[leave]",
+}
+_MARKED = re.compile(r"\[(non-?verbal(?: communication)?|action|none|leave)\]:?\s*(.*)", re.I | re.S)
+_PARTING = re.compile(r"(.*?)\s*\[leave\]\.?", re.I | re.S)
+_PRIVATE_TAG = re.compile(r"<\s*(/?)\s*(think|thinking|strategy)\s*>", re.I)
+
+
+def write_turn(turn: Turn) -> str:
+    return f"{_MARKERS.get(turn.kind, '')} {turn.text}".strip()
+
+
+def read_turn(seat: int, reply: str, truncated: bool = False) -> Turn:
+    public, private = split_private(reply)
+    kind: Kind = "speak"
+    if marked := _MARKED.fullmatch(public):
+        kind = next((kind for kind in _MARKERS if kind == marked[1].lower()), "non-verbal communication")
+        public = "" if kind == "none" else marked[2]
+    if parting := _PARTING.fullmatch(public):
+        kind, public = "leave", parting[1]
+    malformed = not public and kind not in ("none", "leave")
+    return Turn(seat, "none" if malformed else kind, public, private, malformed, truncated)
+
+
+def split_private(reply: str) -> tuple[str, str]:
+    """(public, private). Where the private tags do not pair up, nothing is public."""
+    tags = list(_PRIVATE_TAG.finditer(reply))
+    opened: list[str] = []
+    for tag in tags:
+        if not tag[1]:
+            opened.append(tag[2].lower())
+        elif not opened or opened.pop() != tag[2].lower():
+            return "", reply.strip()
+    if opened:
+        return "", reply.strip()
+    # All up to the last private tag, since what stands between two blocks may be more of the same.
+    end = tags[-1].end() if tags else 0
+    return reply[end:].strip(), reply[:end].strip()

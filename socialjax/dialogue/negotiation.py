@@ -1,0 +1,85 @@
+"""Negotiation over items with private values. The score follows from the turns, so no judge is needed."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from socialjax.data.dialogues.bargains import ACCEPT, OFFER
+from socialjax.data.episodes import SEATS, Scenario, Turn
+
+Share = Mapping[str, int]  # units of every item
+
+INSTRUCTION = (
+    f'To propose a split, end your turn with "{OFFER}" and the number of each item that you take; the other gets '
+    f'the rest. To agree to an offer just made, end with "{ACCEPT}" To give up, write [leave].'
+)
+
+_OFFER = re.compile(r"\boffer:\s*I get\b([^.!?\n]*(?:\.\d[^.!?\n]*)?)", re.I)
+_ACCEPT = re.compile(r"(?:^|[.!?\n])\s*(?:I\s+)?accept[.!]*\s*\Z", re.I)
+_AMOUNT = re.compile(r"(\d{1,9})\s+(.+?)\s*")
+
+
+class Move(NamedTuple):
+    offer: Share | None = None  # what the speaker would keep
+    accepts: bool = False
+    impossible: bool = False
+
+
+class Outcome(NamedTuple):
+    shares: tuple[Share, Share] | None  # by seat; None is no deal
+    standing: Share | None  # what the last speaker has offered to keep
+    invalid: tuple[int, ...]  # the turns with an impossible offer, or that accepted nothing
+
+
+def read_move(turn: Turn, items: Share) -> Move:
+    if turn.kind != "speak":
+        return Move()
+    offers, accepts = list(_OFFER.finditer(turn.text)), bool(_ACCEPT.search(turn.text))
+    if not offers:
+        return Move(accepts=accepts)
+    cut_short = turn.truncated and offers[-1].end() == len(turn.text)
+    share = None if accepts or cut_short or len(offers) > 1 else _read_share(offers[0][1], items)
+    return Move(share, impossible=share is None)
+
+
+def _read_share(text: str, items: Share) -> Share | None:
+    """An item that is not named goes to the other side."""
+    names = {form: item for item in items for form in (f"{item.lower()}s", item.lower().removesuffix("s"))}
+    names |= {item.lower(): item for item in items}
+    share: dict[str, int] = {}
+    for part in re.split(r"\s*(?:,\s*and|,|\band)\s*(?=\d)", text.strip().lower()):
+        amount = _AMOUNT.fullmatch(part)
+        item = names.get(amount[2]) if amount else None
+        if not amount or item is None or item in share or int(amount[1]) > items[item]:
+            return None
+        share[item] = int(amount[1])
+    return {item: share.get(item, 0) for item in items}
+
+
+def replay(turns: Sequence[Turn], items: Share) -> Outcome:
+    """An offer stands for the other's next turn only."""
+    standing, invalid = None, []
+    for index, turn in enumerate(turns):
+        move = read_move(turn, items)
+        if move.accepts and standing is not None and turns[index - 1].seat != turn.seat:
+            shares = (rest(standing, items), standing)
+            return Outcome(shares if turn.seat == 0 else shares[::-1], None, tuple(invalid))
+        if move.accepts or move.impossible:
+            invalid.append(index)
+        standing = move.offer
+        if turn.kind == "leave":
+            break
+    return Outcome(None, standing, tuple(invalid))
+
+
+def rest(share: Share, items: Share) -> Share:
+    return {item: count - share[item] for item, count in items.items()}
+
+
+def worth(share: Share, values: Mapping[str, float]) -> float:
+    return sum(count * values[item] for item, count in share.items())
+
+
+def points(scenario: Scenario, turns: Sequence[Turn]) -> list[float]:
+    shares = replay(turns, scenario.items).shares
+    return [worth(shares[seat], scenario.characters[seat].values) if shares else scenario.walk_away for seat in SEATS]

@@ -1,0 +1,118 @@
+"""Who can sit in a seat: a model in JAX, a model on a server, or any function from a view to a reply."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from socialjax.data.episodes import Turn
+from socialjax.dialogue.actions import read_turn
+from socialjax.dialogue.views import View
+from socialjax.model.decoder import Decoder, Variables
+from socialjax.model.policy import Policy
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.http import ChatClient, Request
+from socialjax.runtime.seeds import seed_of
+from socialjax.sampling.choice import SamplerSettings
+from socialjax.sampling.kept import KeptCache, lay_out
+
+
+class Failure(NamedTuple):
+    reason: str
+
+
+Views = Mapping[int, View]  # by row of the batch
+Speaker = Callable[[Views], Mapping[int, Turn | Failure]]
+
+
+class Player(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def sit(self, histories: Views, rows: int, futures: int) -> Speaker:
+        """Takes one seat in a batch of `rows` histories. History `r` goes on in the rows from `r * futures`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelPlayer:
+    """It may take both seats: each has a cache of its own, and they share the weights."""
+
+    name: str
+    policy: Policy
+    sampler: SamplerSettings
+    max_prompt_tokens: int | None = None  # by default, what the model's positions leave
+
+    @functools.cached_property
+    def _weights(self) -> tuple[Decoder, Variables]:
+        return lay_out(self.policy.model, self.policy.variables)
+
+    def sit(self, histories: Views, rows: int, futures: int) -> Speaker:
+        cache = KeptCache(*self._weights, rows)
+        if futures > 1:
+            if shared := {row: fitted[0] for row, view in histories.items() if (fitted := self.prompt(view))}:
+                cache.read(shared)
+            cache.fork(futures)
+        return functools.partial(self._speak, cache)
+
+    def prompt(self, view: View) -> tuple[list[int], int] | None:
+        """The ids, and how many of the oldest turns had to go. None if the briefing and the last turn do not fit."""
+        room = self.policy.model.arch.max_positions - self.sampler.max_new_tokens
+        room = min(room, self.max_prompt_tokens or room)
+        for dropped in range(max(len(view.turns), 1)):
+            if len(tokens := self.policy.chat.prompt(view.messages(dropped))) <= room:
+                return tokens, dropped
+        return None
+
+    def _speak(self, cache: KeptCache, views: Views) -> dict[int, Turn | Failure]:
+        chat = self.policy.chat
+        turns: dict[int, Turn | Failure] = dict.fromkeys(views, Failure("the prompt is too long"))
+        if not (fitted := {row: prompt for row, view in views.items() if (prompt := self.prompt(view))}):
+            return turns
+        prompts, identities = {row: fitted[row][0] for row in fitted}, {row: views[row].identity for row in fitted}
+        for row, completion in cache.generate(prompts, identities, self.sampler, chat.end_ids).items():
+            opened = chat.decode(prompts[row][-8:]).rstrip().endswith("<think>")  # by the template
+            turn = read_turn(views[row].seat, "<think>" * opened + chat.decode(completion.tokens), completion.truncated)
+            turns[row] = dataclasses.replace(turn, dropped=fitted[row][1])
+        return turns
+
+
+@dataclasses.dataclass(frozen=True)
+class ServerPlayer:
+    client: ChatClient
+    sampler: SamplerSettings
+
+    @property
+    def name(self) -> str:
+        return self.client.model
+
+    def sit(self, *_: object) -> Speaker:
+        return self._speak
+
+    def _speak(self, views: Views) -> dict[int, Turn | Failure]:
+        tokens, temperature = self.sampler.max_new_tokens, self.sampler.temperature
+        requests = [
+            Request(one.messages(), tokens, temperature, sample=seed_of(*one.identity)) for one in views.values()
+        ]
+        return {
+            row: read_turn(view.seat, reply.text, reply.truncated) if reply else Failure("the server gave no reply")
+            for (row, view), reply in zip(views.items(), self.client.complete(requests), strict=True)
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class FunctionPlayer:
+    """A script, or a person at a keyboard."""
+
+    name: str
+    reply: Callable[[View], str]
+
+    def sit(self, *_: object) -> Speaker:
+        return lambda views: {row: self._turn(view) for row, view in views.items()}
+
+    def _turn(self, view: View) -> Turn | Failure:
+        try:
+            return read_turn(view.seat, self.reply(view))
+        except UserError:
+            raise
+        except Exception as error:  # it costs one episode, which says so, and not the batch
+            return Failure(repr(error))

@@ -1,0 +1,82 @@
+"""Scripted negotiators. They hear politeness, rudeness, a stated need and a question about their own."""
+
+import dataclasses
+import random
+import re
+from collections.abc import Sequence
+
+from socialjax.data.dialogues.bargains import ACCEPT, write_offer
+from socialjax.dialogue import negotiation
+from socialjax.dialogue.negotiation import Share
+from socialjax.dialogue.views import View
+from socialjax.runtime.errors import UserError
+
+_POLITE = re.compile(r"\b(?:please|thanks?|appreciate|sorry|kindly)\b", re.I)
+_RUDE = re.compile(r"\b(?:greedy|stupid|ridiculous|selfish|idiot|liar|take it or leave it)\b", re.I)
+_ASKS = re.compile(r"\b(?:what|which)\b[^.!?]{0,80}\byou\b[^.!?]{0,80}\?", re.I)
+_NEEDED = 6  # how many times more than the rest it supposes a needed item to be worth to the other
+_OPENERS = ("Hello.", "Good day.", "Let us trade.")
+_COUNTERS = ("How about this?", "Let us try this.", "Here is my idea.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Temperament:
+    """Demands are shares of the points that all items together are worth to it."""
+
+    opening: float
+    concession: float  # for each turn that it has taken
+    floor: float  # below which time alone does not bring it
+    courtesy: float  # what it gives up once the other has been polite
+    pride: float  # what it adds for each rude turn
+    patience: int  # rude turns after which it leaves
+    candid: bool  # whether it tells what it needs when asked
+
+    def __call__(self, view: View) -> str:
+        if not view.items:
+            raise UserError("A script can only negotiate, and this scenario has no items. Put a model in its seat.")
+        heard = [turn.text for turn in view.turns if turn.seat != view.seat and turn.kind == "speak"]
+        rude, polite = sum(bool(_RUDE.search(text)) for text in heard), any(map(_POLITE.search, heard))
+        if rude >= self.patience:
+            return "I will not be spoken to like that. [leave]"
+        share = max(self.opening - self.concession * (len(view.turns) // 2), self.floor)
+        share += self.pride * rude - self.courtesy * polite
+        demand = max(min(share, 1) * negotiation.worth(view.items, view.values), view.walk_away)
+
+        if (standing := negotiation.replay(view.turns, view.items).standing) is not None:
+            offered = negotiation.worth(negotiation.rest(standing, view.items), view.values)
+            last_word = view.turns_left == 1  # a counter-offer could not be accepted any more
+            if offered >= demand or (last_word and offered > view.walk_away and offered >= demand / 2):
+                return f"That will do. {ACCEPT}"
+        return f"{self._remark(view, heard)} {write_offer(_proposal(view, heard, demand))}"
+
+    def _remark(self, view: View, heard: Sequence[str]) -> str:
+        last = heard[-1] if heard else ""
+        if _RUDE.search(last):
+            return "That was rude."
+        if _ASKS.search(last):
+            return f"I need {max(view.items, key=view.values.__getitem__)}." if self.candid else "That is my affair."
+        if _POLITE.search(last):
+            return "You are kind."
+        return random.Random(repr(view.identity)).choice(_COUNTERS if len(view.turns) > 1 else _OPENERS)
+
+
+def _proposal(view: View, heard: Sequence[str], demand: float) -> Share:
+    """From all items, gives away what it can spare: first what costs it least for what the other seems to gain."""
+
+    def cost(item: str) -> float:
+        need = re.compile(rf"\bI (?:\w+ )?(?:need|want) (?:\w+ ){{0,2}}{re.escape(item)}", re.I)
+        return view.values[item] / (_NEEDED if any(map(need.search, heard)) else 1)
+
+    share = dict(view.items)
+    for item in sorted(view.items, key=cost):
+        spare = negotiation.worth(share, view.values) - demand
+        share[item] -= min(share[item], int(spare // view.values[item])) if view.values[item] else share[item]
+    return share
+
+
+TEMPERAMENTS = {
+    "generous": Temperament(opening=0.6, concession=0.1, floor=0.3, courtesy=0.1, pride=0.05, patience=3, candid=True),
+    "fair": Temperament(opening=0.7, concession=0.1, floor=0.5, courtesy=0.1, pride=0.1, patience=2, candid=True),
+    "tough": Temperament(opening=0.9, concession=0.05, floor=0.7, courtesy=0.05, pride=0.0, patience=3, candid=False),
+    "touchy": Temperament(opening=0.8, concession=0.05, floor=0.65, courtesy=0.3, pride=0.2, patience=1, candid=True),
+}
