@@ -100,7 +100,7 @@ def _lay_out(model: Decoder, variables: Variables) -> Variables:
 
 def _empty(model: Decoder, rows: int) -> Cache:
     nothing = np.zeros((rows, model.arch.kv_heads, 0, model.arch.head_dim), model.dtype)
-    return [(KV(nothing, nothing),)] * model.arch.layers  # type: ignore[arg-type]
+    return put_batch([(KV(nothing, nothing),)] * model.arch.layers, model.mesh)  # type: ignore[arg-type]
 
 
 @functools.partial(jax.jit, static_argnames=("model", "copies", "slots"))

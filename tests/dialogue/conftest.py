@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from socialjax.data.dialogues import load_episodes
+from socialjax.dialogue import actions, negotiation
 from socialjax.model import scratch
 from socialjax.model.policy import PolicySettings, load_policy
 
@@ -22,8 +23,6 @@ def published():
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """Two random models with different tokenizers. Each has a briefing's fixed sentences as single tokens."""
-    from socialjax.dialogue import actions, negotiation
-
     folders = [tmp_path_factory.mktemp("model") for _ in range(2)]
     for seed, (folder, text) in enumerate(zip(folders, ["You are talking with", "Your goal is a secret"], strict=True)):
         phrases = [actions.INSTRUCTION, negotiation.INSTRUCTION]
@@ -33,4 +32,8 @@ def models(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def policies(models):
-    return [load_policy(folder, PolicySettings(), None) for folder in models]
+    """With small embeddings, or a greedy random model would only repeat its last token."""
+    loaded = [load_policy(folder, PolicySettings(), None) for folder in models]
+    weights = [policy.variables["params"] for policy in loaded]
+    small = [{"params": params | {"embed_tokens": params["embed_tokens"] / 30}} for params in weights]
+    return [policy.with_weights(params) for policy, params in zip(loaded, small, strict=True)]

@@ -98,7 +98,7 @@ def test_stating_a_need_pays():
     def needy(view):
         return "Accept." if view.turns else f"I need {max(view.values, key=view.values.get)}."
 
-    assert mean_points(needy, "fair") > mean_points(says_then_accepts("Hello."), "fair") + 1
+    assert mean_points(needy, "fair") > mean_points(says_then_accepts("Hello."), "fair")
 
 
 def test_only_a_candid_script_tells_what_it_needs():

@@ -134,7 +134,7 @@ def test_private_text_leaves_the_cache(policies, caches):
     assert all(turn.private and turn.text == "Said." for turn in episodes[0].turns)
 
 
-@pytest.mark.parametrize("name", ["Qwen3-0.6B", "Qwen2.5-0.5B-Instruct"])
+@pytest.mark.parametrize("name", ["Qwen3-0.6B", "Qwen2.5-7B-Instruct"])
 def test_under_qwens_templates_only_the_last_exchange_is_new(tmp_path, name):
     chat, history = Chat.load(assemble_qwen(tmp_path, name)), start("shop", "Hi.", "Yes?", "How much?", "Ten.")
     before, now = (
