@@ -64,7 +64,7 @@ PRESETS: dict[str, dict] = {
         "heads.optimizer.warmup_steps": 10,
         "heads.optimizer.decay_steps": 190,
         "heads.optimizer.b2": 0.95,
-        "grpo.steps": 200,
+        "grpo.steps": 300,
         "grpo.prompts": 32,
         "grpo.group_size": 4,
         "grpo.micro_batch": 32,
