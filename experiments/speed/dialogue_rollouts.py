@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from socialjax.data import stories
+from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
-from socialjax.dialogue.actions import read_turn
 from socialjax.dialogue.players import ModelPlayer, Player, Speaker, Views
 from socialjax.dialogue.rollouts import play
 from socialjax.dialogue.views import view
@@ -34,11 +34,12 @@ CONTENDERS = ("socialjax", "transformers", "transformers_cached")
 
 
 class EndlessChat(Chat):
-    """A control token neither ends a turn nor, spelt out in the next prompt, lengthens it."""
+    """Nothing ends a turn or a dialogue, and no control token is spelt out at length in the next prompt."""
 
     def decode(self, ids: Sequence[int]) -> str:
         controls, (stop,) = set(self.tokenizer.all_special_ids), self.encode(".")
-        return super().decode([stop if token in controls else token for token in ids])
+        text = super().decode([stop if token in controls else token for token in ids])
+        return text.replace("[", "(") if text.strip() else "."
 
 
 def scenarios(args: argparse.Namespace, chat: Chat, turns: int) -> list[Episode]:

@@ -1,9 +1,9 @@
 """Take a seat in a scenario yourself, opposite a model, a run, a server or a script."""
 
 import argparse
-import dataclasses
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,19 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from socialjax.cli import roles
-    from socialjax.data.episodes import to_json
-    from socialjax.dialogue import actions, negotiation
+    from socialjax.data import actions
+    from socialjax.dialogue import negotiation
     from socialjax.dialogue.players import FunctionPlayer
     from socialjax.dialogue.rollouts import play
     from socialjax.dialogue.rules import ending
     from socialjax.dialogue.views import view
-    from socialjax.runtime.files import append_lines
     from socialjax.runtime.mesh import make_mesh
     from socialjax.sampling.choice import SamplerSettings
 
-    start = _start(args)
+    episode, save = _start(args), _saver(args.save)
     seat = roles.Seat(args.model, args.url, None, roles.pinned_step(args.model, args.url, args.step))
-    scenario, names = start.scenario, [character.name for character in start.scenario.characters]
+    scenario, names = episode.scenario, [character.name for character in episode.scenario.characters]
 
     def ask(_: object) -> str:
         try:
@@ -54,24 +53,37 @@ def run(args: argparse.Namespace) -> None:
             return "[leave]"
 
     def show(episodes: "list[Episode]") -> None:
-        if (turns := episodes[0].turns) and turns[-1].seat != args.seat and not episodes[0].failure:
+        save(episodes[0])
+        if episodes[0].failure:
+            return
+        if (turns := episodes[0].turns)[-1].seat != args.seat:
             print(_printable(f"{names[turns[-1].seat]}: {actions.write_turn(turns[-1])}"))
+        if scenario.items and len(turns) - 1 in negotiation.replay(turns, scenario.items).invalid:
+            print("(That offer is impossible, or no offer stood.)")
 
     with tempfile.TemporaryDirectory() as cache:
         players = [seat.open(SamplerSettings(args.max_new_tokens, args.temperature), Path(cache), make_mesh())]
         players.insert(args.seat, FunctionPlayer("person", ask))
-        print(*map(_printable, view(start, args.seat).briefing.splitlines()), "", sep="\n")
-        (episode,) = play([start], players, (args.seed, "chat"), on_turn=show)
+        print(*map(_printable, view(episode, args.seat).briefing.splitlines()), "", sep="\n")
+        (episode,) = play([episode], players, (args.seed, "chat"), on_turn=show)
     print(_printable(f"The end: {episode.failure or ending(episode)}."))
     if scenario.items and not episode.failure:
         points = zip(names, negotiation.points(scenario, episode.turns), strict=True)
         print(_printable("Points: " + ", ".join(f"{name} {score:g}" for name, score in points)))
-    if args.save:
-        path = args.save.expanduser()
-        text = path.read_bytes() if path.exists() else b""
-        if text and not text.endswith(b"\n"):
-            path.write_bytes(text + b"\n")
-        append_lines(path, [to_json(dataclasses.replace(episode, id=f"{episode.id}/chat{len(text.splitlines())}"))])
+
+
+def _saver(file: Path | None) -> "Callable[[Episode], None]":
+    """Writes the episode so far after the file's others, so that an error loses no turn."""
+    from socialjax.data.episodes import to_json
+    from socialjax.runtime.files import read_lines, write_lines
+
+    if file is None:
+        return lambda _: None
+    path = file.expanduser()
+    if path.suffix != ".jsonl" or (path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")):
+        raise UserError(f"{path} is not a JSON Lines file that ends in a line break. Name a new .jsonl file.")
+    earlier = read_lines(path)
+    return lambda one: write_lines(path, [*earlier, to_json(one) | {"id": f"{one.id}/chat{len(earlier)}"}])
 
 
 def _start(args: argparse.Namespace) -> "Episode":
@@ -80,7 +92,9 @@ def _start(args: argparse.Namespace) -> "Episode":
     from socialjax.runtime.seeds import seed_of
 
     if not holds_dialogues(args.data):
-        raise UserError(f"{args.data} holds no scenarios. Try negotiation:test, sotopia:hard or a file of scenarios.")
+        raise UserError(
+            f"{args.data} is no source of scenarios. Try negotiation:test, sotopia:hard or a file of scenarios."
+        )
     scenarios = {episode.scenario.id: episode.scenario for episode in load_episodes(args.data)}
     chosen = args.scenario or list(scenarios)[seed_of(args.seed) % len(scenarios)]
     if chosen not in scenarios:

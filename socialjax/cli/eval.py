@@ -51,8 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from socialjax.data.dialogues import holds_dialogues
+    from socialjax.data.sources import load_questions
 
     dialogues = holds_dialogues(args.data)
+    if not dialogues:
+        load_questions(args.data, limit=1)  # a mistyped path is neither kind, and that is what to say
     for name in _FOR_QUESTIONS if dialogues else _FOR_DIALOGUES:
         if (value := vars(args).pop(name)) is not None and value is not False:
             raise UserError(f"--{name} is not for {'dialogues' if dialogues else 'questions'}. Leave it out.")

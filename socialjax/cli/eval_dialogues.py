@@ -31,7 +31,7 @@ def evaluate(args: argparse.Namespace) -> None:
     seats = _seats(args, episodes) if args.model else _nobody(args, episodes)
     mesh = make_mesh(args.tp)
     config = {name: value for name, value in vars(args).items() if name not in ("run", "overrides", "workdir")}
-    config["weights_written"] = [None if seat.url else roles.last_written(seat.model) for seat in seats]
+    config["weights_written"] = ["served" if seat.url else roles.last_written(seat.model) for seat in seats]
     with open_run(args.workdir, config, describe_devices(), _MAY_CHANGE) as folder:
         announce_devices(mesh)
         logged, path = ([] if seats else episodes), folder / "episodes.jsonl"
@@ -98,6 +98,8 @@ def _score(
 ) -> list[Episode]:
     """Without a judge, judged scores stay as they are."""
     if judge is None:
+        if len(judges := {one.scored_by for one in episodes} - {""}) > 1:
+            raise UserError(f"These episodes have several judges ({', '.join(sorted(judges))}). Add one --judge.model.")
         return [dialogues.with_scores(one, one.scores, one.scored_by) for one in episodes]
     open_judge = functools.partial(judge.open, folder, mesh)
     judged = dialogues.judge_all(open_judge, episodes, batch_size, roles.judged_file(folder, judge))

@@ -10,12 +10,13 @@ from socialjax.data.episodes import SEATS, Scenario, Turn
 Share = Mapping[str, int]  # units of every item
 
 INSTRUCTION = (
-    f'To propose a split, end your turn with "{OFFER}" and the number of each item that you take; the other gets '
+    f'To propose a split, end your turn with "{OFFER}" and what you take, as in "{OFFER} 2 X, 0 Y."; the other gets '
     f'the rest. To agree to an offer just made, end with "{ACCEPT}" To give up, write [leave].'
 )
 
-_OFFER = re.compile(r"\boffer:\s*I get\b([^.!?\n]*(?:\.\d[^.!?\n]*)?)", re.I)
-_ACCEPT = re.compile(r"(?:^|[.!?\n])\s*(?:I\s+)?accept[.!]*\s*\Z", re.I)
+_OFFER = re.compile(r"\boffer\**:[\s*]*I get\b([^.!?\n]*(?:\.\d[^.!?\n]*)?)", re.I)
+_ACCEPT = re.compile(r"(?:^|[.!?,\n])[ \t\"“*]{0,4}(?:I\s+)?accept[.!\"”*]*\s*\Z", re.I)
+_TRIMMINGS = re.compile(r"(?:, ?please)?[\"”*]*\Z")
 _AMOUNT = re.compile(r"(\d{1,9})\s+(.+?)\s*")
 
 
@@ -32,7 +33,7 @@ class Outcome(NamedTuple):
 
 
 def read_move(turn: Turn, items: Share) -> Move:
-    if turn.kind != "speak":
+    if turn.kind not in ("speak", "leave"):
         return Move()
     offers, accepts = list(_OFFER.finditer(turn.text)), bool(_ACCEPT.search(turn.text))
     if not offers:
@@ -47,7 +48,7 @@ def _read_share(text: str, items: Share) -> Share | None:
     names = {form: item for item in items for form in (f"{item.lower()}s", item.lower().removesuffix("s"))}
     names |= {item.lower(): item for item in items}
     share: dict[str, int] = {}
-    for part in re.split(r"\s*(?:,\s*and|,|\band)\s*(?=\d)", text.strip().lower()):
+    for part in re.split(r"\s*(?:,\s*and|,|\band)\s*(?=\d)", _TRIMMINGS.sub("", text.strip().lower())):
         amount = _AMOUNT.fullmatch(part)
         item = names.get(amount[2]) if amount else None
         if not amount or item is None or item in share or int(amount[1]) > items[item]:

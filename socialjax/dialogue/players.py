@@ -5,13 +5,14 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
+from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Turn
-from socialjax.dialogue.actions import read_turn
 from socialjax.dialogue.views import View
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.http import ChatClient, Request
+from socialjax.runtime.reply_cache import Reply
 from socialjax.runtime.seeds import seed_of
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.kept import KeptCache, lay_out
@@ -93,10 +94,16 @@ class ServerPlayer:
         requests = [
             Request(one.messages(), tokens, temperature, sample=seed_of(*one.identity)) for one in views.values()
         ]
-        return {
-            row: read_turn(view.seat, reply.text, reply.truncated) if reply else Failure("the server gave no reply")
-            for (row, view), reply in zip(views.items(), self.client.complete(requests), strict=True)
-        }
+        replies = zip(views.items(), self.client.complete(requests), strict=True)
+        return {row: _read_reply(view.seat, reply) for (row, view), reply in replies}
+
+
+def _read_reply(seat: int, reply: Reply | None) -> Turn | Failure:
+    if reply is None:
+        return Failure("the server gave no reply")
+    if "</think>" in reply.text and "<think>" not in reply.text:  # cut short, such thinking would pass for speech
+        return Failure("the server's template opens <think>, so give the server a reasoning parser")
+    return read_turn(seat, reply.text, reply.truncated)
 
 
 @dataclasses.dataclass(frozen=True)

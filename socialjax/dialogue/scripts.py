@@ -69,7 +69,7 @@ def _proposal(view: View, heard: Sequence[str], demand: float) -> Share:
 
     share = dict(view.items)
     for item in sorted(view.items, key=cost):
-        spare = negotiation.worth(share, view.values) - demand
+        spare = max(negotiation.worth(share, view.values) - demand, 0)
         share[item] -= min(share[item], int(spare // view.values[item])) if view.values[item] else share[item]
     return share
 

@@ -4,8 +4,9 @@ import dataclasses
 import json
 from collections.abc import Mapping
 
+from socialjax.data import actions
 from socialjax.data.episodes import RELATIONSHIPS, Character, Episode, Scenario, Turn
-from socialjax.dialogue import actions, negotiation
+from socialjax.dialogue import negotiation
 from socialjax.judges import Case
 from socialjax.model.chat import Messages
 

@@ -142,6 +142,7 @@ def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
         "episodes": len(episodes),
         "failed": dict(collections.Counter(episode.failure for episode in episodes if episode.failure)),
         "judge_failed": sum(any(None in seat.values() for seat in episode.scores) for episode in played),
+        "unscored": sum(not episode.scores for episode in played),
         "endings": dict(collections.Counter(ending(episode) or "unfinished" for episode in played)),
         "turns": {
             "all": len(turns),

@@ -38,7 +38,7 @@ def print_dialogues(results: Mapping[str, Any]) -> None:
     notes += [f"Episodes that the judge failed on, not counted: {scores['judge_failed']}."] * bool(
         scores["judge_failed"]
     )
-    notes += ["Nothing is scored. Add --judge.model to the same command."] * (not rows)
+    notes += [f"Episodes without scores: {scores['unscored']}. Add --judge.model."] * bool(scores["unscored"])
     who = f"{results['model']} against {results['partner'] or 'itself'}" if results["model"] else "as saved"
     by = f", scored by {', '.join(results['judges'])}" * bool(results["judges"])
     title = f"{scores['episodes']} episodes of {results['data']}, {who}{by}, with 95% intervals"

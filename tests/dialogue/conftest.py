@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from socialjax.data import actions
 from socialjax.data.dialogues import load_episodes
-from socialjax.dialogue import actions, negotiation
+from socialjax.dialogue import negotiation
 from socialjax.model import scratch
 from socialjax.model.policy import PolicySettings, load_policy
 

@@ -3,10 +3,10 @@ import random
 import numpy as np
 import pytest
 
+from socialjax.data.actions import read_turn
 from socialjax.data.dialogues import bargains
 from socialjax.data.episodes import Character, Episode, Scenario
 from socialjax.dialogue import negotiation
-from socialjax.dialogue.actions import read_turn
 from socialjax.dialogue.players import FunctionPlayer
 from socialjax.dialogue.rollouts import play
 from socialjax.dialogue.rules import ending
@@ -28,6 +28,8 @@ def after(*replies):
         (["Offer: I get 2 books, 0 hat.", "Accept."], [10, 10], ()),
         (["Hi.", "Well. offer: i get 1 Book and 2 hats", "Fine. I accept!"], [10, 10], ()),
         (["Offer: I get 3 books.", "Offer: I get 1 hat.", "Accept"], [16, 4], ()),
+        (['"Offer: I get 2 books, please"', "OK, I accept."], [10, 10], ()),
+        (["**Offer:** I get 2 books.", "**Accept.** [leave]"], [10, 10], ()),
         (["Accept."], NO_DEAL, (0,)),
         (["Offer: I get 4 books.", "Accept."], NO_DEAL, (0, 1)),
         (["Offer: I get -1 books.", "Accept."], NO_DEAL, (0, 1)),

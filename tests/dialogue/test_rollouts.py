@@ -2,9 +2,9 @@ import dataclasses
 
 import pytest
 
+from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
 from socialjax.dialogue import players
-from socialjax.dialogue.actions import read_turn
 from socialjax.dialogue.players import FunctionPlayer, ModelPlayer
 from socialjax.dialogue.rollouts import play
 from socialjax.dialogue.rules import ending

@@ -28,7 +28,8 @@ def test_the_published_counts(published, source, tasks, scenarios):
     episodes = published(source)
     assert len({one.id for one in episodes}) == len(episodes) == tasks
     assert len({one.scenario.cluster for one in episodes}) == scenarios
-    assert not any("<" in c.goal + one.scenario.situation for one in episodes for c in one.scenario.characters)
+    texts = [c.goal + one.scenario.situation for one in episodes for c in one.scenario.characters]
+    assert not any("<" in text or "Agent2" in text for text in texts)
 
 
 def test_the_logs_give_their_published_means(published):
@@ -82,6 +83,14 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     assert (clean.id, [(turn.seat, turn.kind) for turn in clean.turns]) == ("7", [(0, "speak"), (1, "leave")])
 
 
+def test_bare_turns_are_read_like_a_players_and_one_scenario_is_one_cluster(tmp_path):
+    first, second = read(
+        tmp_path, *[{"scenario": SCENARIO, "turns": [{"seat": 1}, "<think>Hm</think>Hi", "[leave]"]}] * 2
+    )
+    assert [(turn.seat, turn.kind, turn.text) for turn in first.turns[1:]] == [(0, "speak", "Hi"), (1, "leave", "")]
+    assert first.id != second.id and first.scenario.id == second.scenario.id
+
+
 def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
     (episode,) = read(tmp_path, SCENARIO | {"situation": "A party. <p viewer='environment'>They both know Cy."})
     assert (episode.scenario.situation, episode.scenario.judge_only) == ("A party.", "They both know Cy.")
@@ -103,6 +112,8 @@ def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
         ({"scenario": SCENARIO, "turns": [{"kind": "say"}]}, "has the kind"),
         ({"scenario": SCENARIO, "turns": [3]}, "JSON object"),
         ({"scenario": SCENARIO, "turns": [], "scores": [7, 4]}, "by dimension"),
+        ({"scenario": SCENARIO, "turns": [{"text": "<think>Hm"}]}, "private block"),
+        (SCENARIO | {"situation": "<p viewer='agent_1'>Mine</p>"}, "would be shown"),
         ({"raw_messages": []}, "SOTOPIA log"),
     ],
 )

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
+from socialjax.data.actions import read_turn, write_turn
 from socialjax.data.episodes import KINDS, RELATIONSHIPS, SEATS, Character, Episode, Scenario, Turn
-from socialjax.dialogue.actions import read_turn, write_turn
 from socialjax.dialogue.players import FunctionPlayer
 from socialjax.dialogue.rollouts import play
 from socialjax.dialogue.views import judges_case, view

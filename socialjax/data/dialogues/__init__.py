@@ -33,16 +33,15 @@ NAMES = [full for name, (_, parts) in _BUILT_IN.items() for full in [f"{name}:{p
 
 
 def holds_dialogues(source: str) -> bool:
+    """A JSON file that cannot be read is refused here, before anybody takes it for the other kind."""
     if source.partition(":")[0] in _BUILT_IN:
         return True
     path = Path(source).expanduser()
-    first = tables.data_files(path)[:1] if path.exists() else []
-    if not any(".json" in file.name.lower() or ".ndjson" in file.name.lower() for file in first):
+    if not path.exists():
         return False
-    try:
-        cells = tables.read_rows(first[0], _is_record)[0].cells
-    except (UserError, IndexError):
-        return False  # the reader of questions says what is wrong
+    first = [file for file in tables.data_files(path)[:1] if "json" in "".join(file.suffixes).lower()]
+    rows = tables.read_rows(first[0], _is_record) if first else []
+    cells = rows[0].cells if rows else {}
     return "question" not in cells and (_is_record(list(cells)) or isinstance(cells.get("scenario"), dict))
 
 

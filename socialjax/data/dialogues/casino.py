@@ -35,7 +35,14 @@ def _episode(dialogue: Mapping[str, Any]) -> Episode:
         turns.append(turn)
     return Episode(
         id_,
-        Scenario(id_, _SITUATION, (first, second), items=_ITEMS, walk_away=_WALK_AWAY),
+        Scenario(
+            id_,
+            _SITUATION,
+            (first, second),
+            max_turns=max(Scenario.max_turns, len(turns)),
+            items=_ITEMS,
+            walk_away=_WALK_AWAY,
+        ),
         tuple(turns),
         players=("person", "person"),
         scores=tuple({"points": people[person]["outcomes"]["points_scored"]} for person in order),

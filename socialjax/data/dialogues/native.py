@@ -1,14 +1,17 @@
 """Our own format, checked field by field. Unknown names are refused: a misspelt `secret` must not pass unnoticed."""
 
 import dataclasses
+import json
 import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from socialjax.data.actions import read_turn, split_private
 from socialjax.data.dialogues.markup import split_hidden
 from socialjax.data.episodes import FORMAT_VERSION, KINDS, RELATIONSHIPS, SEATS, Character, Episode, Scenario, Turn
 from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.seeds import key_data
 
 _NUMBER = (int, float)
 
@@ -23,8 +26,11 @@ def read_record(cells: Mapping[str, Any], default_id: str) -> Episode:
         return Episode(scenario.id, scenario)
     types = {"scenario": dict, "turns": list, "players": list, "seats": list, "scores": list}
     fields = _checked({"id": default_id} | fields, Episode, types)
-    scenario = _scenario(fields["scenario"], fields["id"])
-    turns = [_turn(turn, index) for index, turn in enumerate(fields.get("turns", []))]
+    content = json.dumps(fields["scenario"], sort_keys=True)  # so that episodes of one scenario form a cluster
+    scenario = _scenario(fields["scenario"], key_data(content).tobytes().hex())
+    turns: list[Turn] = []
+    for index, cells in enumerate(fields.get("turns", [])):
+        turns.append(_turn(cells, index, due=1 - turns[-1].seat if turns else 0))
     seats, scores = fields.get("seats", list(SEATS)), fields.get("scores", [])
     if seats not in ([0], [1], [0, 1]):
         raise UserError(f"seats is {seats}. Give [0], [1] or [0, 1].")
@@ -69,10 +75,13 @@ def _check_game(items: Mapping[str, Any], values: list[Mapping[str, Any]]) -> No
             raise UserError(f"A character's values are {table}. Give points from 0 up for each of {list(items)}.")
 
 
-def _turn(cells: Any, index: int) -> Turn:
+def _turn(cells: Any, index: int, due: int) -> Turn:
+    if isinstance(cells, str):
+        return read_turn(due, cells)
     types = {"seat": int, "malformed": bool, "truncated": bool, "dropped": int}
-    given = {"text": cells} if isinstance(cells, str) else cells
-    turn = Turn(**_checked({"seat": index % 2} | given if isinstance(given, dict) else given, Turn, types))
+    turn = Turn(**_checked({"seat": due} | cells if isinstance(cells, dict) else cells, Turn, types))
+    if split_private(turn.text)[1]:
+        raise UserError(f"The text of turn {index + 1} holds a private block. Move that to its field `private`.")
     if turn.seat not in SEATS:
         raise UserError(f"Turn {index + 1} has seat {turn.seat}. Give 0 or 1, in the order of the characters.")
     if turn.kind not in KINDS:

@@ -13,6 +13,7 @@ from socialjax.runtime.errors import UserError
 Json = Mapping[str, Any]
 
 _DIMENSION_NAMES = {"financial_and_material_benefits": "financial"}
+_AGENT = re.compile(r"\bagent ?([12])\b", re.I)  # how generated scenarios refer to whoever is cast
 _PERSONALITY, _SECRET = r"Personality and values description:", r"\S+'s secrets:"
 
 
@@ -41,7 +42,9 @@ def load_training_tasks() -> list[Scenario]:
 
 def _scenario(id_: str, task: Json, settings: Mapping[str, Json], people: Mapping[str, Json]) -> Scenario:
     setting = settings[task["env_id"]]
-    (situation, *goals), hidden = split_hidden(setting["scenario"], *setting["agent_goals"])
+    names = [people[key]["first_name"] for key in task["agent_ids"]]
+    texts = [setting["scenario"], *setting["agent_goals"]]
+    (situation, *goals), hidden = split_hidden(*(_AGENT.sub(lambda n: names[int(n[1]) - 1], text) for text in texts))
     first, second = (_character(people[key], goal) for key, goal in zip(task["agent_ids"], goals, strict=True))
     return Scenario(
         id_, situation, (first, second), RELATIONSHIPS[int(setting["relationship"])], hidden, task["env_id"]
@@ -97,7 +100,7 @@ def _logged_relationship(first_prompt: str, other: Character) -> str:
     """A log does not name it, so this is the most distant one that shows what the first seat was shown."""
     if other.personality and other.personality in first_prompt:
         return "friend"
-    return "acquaintance" if other.profile and other.profile in first_prompt else "stranger"
+    return "acquaintance" if re.search(rf"{re.escape(other.name)} is an? \d+-year-old", first_prompt) else "stranger"
 
 
 def _logged_turn(seat: int, text: str) -> Turn:
