@@ -127,7 +127,7 @@ def _lengths(records: Sequence[Record]) -> dict[str, tuple[int, str]]:
 
 
 def twin_consistency(questions: Sequence[Question], records: Sequence[Record]) -> Analysis:
-    answered = {
+    answered: dict[str, Record] = {
         # By text, because shuffling gives twins different letters for one option.
         question.id: record | {"chosen": {question.options[LETTERS.index(letter)] for letter in record["choice"]}}
         for question, record in zip(questions, records, strict=True)

@@ -132,7 +132,7 @@ def _not_counted(analysis: Mapping[str, Any]) -> list[str]:
 
 
 def _number(estimate: Estimate, sign: str = "", digits: int = 1) -> str:
-    average, low, high = (f"{estimate[name]:{sign}.{digits}f}" for name in ("mean", "low", "high"))  # type: ignore[literal-required]
+    average, low, high = (f"{x:{sign}.{digits}f}" for x in (estimate["mean"], estimate["low"], estimate["high"]))
     return f"{average} [{low}, {high}]" if estimate["count"] else "none"
 
 

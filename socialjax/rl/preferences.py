@@ -23,7 +23,7 @@ def leaf_scores(
     hidden = model.bind(variables).read_trees(trees.tokens, trees.masks)[0][-1]
     logprobs, _ = target_logprobs(model, variables, trees, hidden, temperature=1.0)
     scores = Heads(len(weights["surprise"])).apply({"params": weights}, hidden, logprobs, mask)
-    chosen = jnp.take_along_axis(scores, heads.reshape(-1, 1), axis=1)
+    chosen = jnp.take_along_axis(jnp.asarray(scores), heads.reshape(-1, 1), axis=1)
     return chosen.reshape(heads.shape), per_sequence(-logprobs, mask).reshape(heads.shape)
 
 
@@ -46,4 +46,5 @@ def preference_objective(
     model: Decoder, variables: Variables, batch: tuple[Trees, Array, Array]
 ) -> tuple[dict[str, Mean], None]:
     trees, heads, wins = batch
-    return bradley_terry(*leaf_scores(model, variables, trees, heads), wins), None
+    scores, cross_entropy = leaf_scores(model, variables, trees, heads)
+    return bradley_terry(scores, cross_entropy, wins), None

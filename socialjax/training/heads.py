@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
 from socialjax.model import partition
 from socialjax.model.heads import Heads
@@ -75,7 +75,7 @@ def score(
 
 def margins(
     scorer: Policy, items: Sequence[Preferences], micro_batch: int
-) -> Iterator[tuple[Preferences, Pair, Float[np.ndarray, ""]]]:
+) -> Iterator[tuple[Preferences, Pair, float]]:
     """Each pair with its better text's lead over its worse one."""
     scores = score(scorer, [item.context for item in items], [item.texts for item in items], micro_batch)
     for item, scored in zip(items, scores, strict=True):

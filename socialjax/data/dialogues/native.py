@@ -14,6 +14,14 @@ from socialjax.runtime.errors import UserError, suggest
 from socialjax.runtime.seeds import key_data
 
 _NUMBER = (int, float)
+_IN_WORDS = {
+    str: "text",
+    list: "a list",
+    dict: "an object",
+    bool: "true or false",
+    int: "a whole number",
+    _NUMBER: "a number",
+}
 
 
 def read_record(cells: Mapping[str, Any], default_id: str) -> Episode:
@@ -37,7 +45,9 @@ def read_record(cells: Mapping[str, Any], default_id: str) -> Episode:
     if len(scores) not in (0, 2) or not all(_is_table(seat, allow_missing=True) for seat in scores):
         raise UserError('scores must hold numbers by dimension for each of two seats, as [{"goal": 7}, {"goal": 4}].')
     lists = {"turns": turns, "players": map(str, fields.get("players", [])), "seats": seats, "scores": scores}
-    return Episode(**fields | {"scenario": scenario} | {name: tuple(items) for name, items in lists.items()})
+    fields |= {name: tuple(items) for name, items in lists.items()}
+    fields["scenario"] = scenario
+    return Episode(**fields)
 
 
 def _scenario(cells: Mapping[str, Any], default_id: str) -> Scenario:
@@ -53,15 +63,11 @@ def _scenario(cells: Mapping[str, Any], default_id: str) -> Scenario:
         raise UserError(f"max_turns is {fields['max_turns']}. It must be at least 1.")
     _check_game(fields.get("items", {}), [one.get("values", {}) for one in people])
     (situation, *goals), hidden = split_hidden(fields["situation"], *(one["goal"] for one in people))
-    return Scenario(
-        **fields
-        | {
-            "situation": situation,
-            "characters": tuple(Character(**one | {"goal": goal}) for one, goal in zip(people, goals, strict=True)),
-            "relationship": relationship,
-            "judge_only": f"{fields.get('judge_only', '')} {hidden}".strip(),
-        }
-    )
+    for one, goal in zip(people, goals, strict=True):
+        one["goal"] = goal
+    fields.update(situation=situation, relationship=relationship, characters=tuple(Character(**one) for one in people))
+    fields["judge_only"] = f"{fields.get('judge_only', '')} {hidden}".strip()
+    return Scenario(**fields)
 
 
 def _check_game(items: Mapping[str, Any], values: list[Mapping[str, Any]]) -> None:
@@ -89,7 +95,7 @@ def _turn(cells: Any, index: int, due: int) -> Turn:
     return turn
 
 
-def _checked(cells: Any, record: type, types: Mapping[str, type | tuple[type, ...]]) -> dict[str, Any]:
+def _checked(cells: Any, record: type, types: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `record`, which are text unless `types` says otherwise."""
     what, known = record.__name__.lower(), {field.name: field for field in dataclasses.fields(record)}
     if not isinstance(cells, dict):
@@ -101,8 +107,7 @@ def _checked(cells: Any, record: type, types: Mapping[str, type | tuple[type, ..
             raise UserError(f"No {what} has a field {name!r}. {suggest(name, known)}")
         wanted = types.get(name, str)
         if type(value) not in (wanted if isinstance(wanted, tuple) else (wanted,)):
-            kind = {str: "text", list: "a list", dict: "an object", bool: "true or false", int: "a whole number"}
-            raise UserError(f"The {what}'s {name} is {str(value)[:40]!r}. It must be {kind.get(wanted, 'a number')}.")  # type: ignore[arg-type]
+            raise UserError(f"The {what}'s {name} is {str(value)[:40]!r}. It must be {_IN_WORDS[wanted]}.")
     for name, field in known.items():
         if name not in fields and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"The {what} has no {name}. Add it.")

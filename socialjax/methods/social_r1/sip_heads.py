@@ -29,7 +29,7 @@ from socialjax.training.stage import Run, Schedule
 
 log = logging.getLogger(__name__)
 
-Pools = list[Sequence[Preferences]]
+Pools = Sequence[Sequence[Preferences]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Backbone:
 
 def corruption_pools(questions: Sequence[Question]) -> Pools:
     source = grain.MapDataset.source(questions)  # made on demand, like generated stories
-    return [source.map(pairs.corrupted_content), source.map(pairs.corrupted_structure)]  # type: ignore[list-item]
+    return [source.map(pairs.corrupted_content), source.map(pairs.corrupted_structure)]
 
 
 def train(

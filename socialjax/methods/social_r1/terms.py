@@ -60,7 +60,8 @@ def _gather_pairs(
     started = (run.folder / "checkpoints" / "heads").exists()  # then the pairs must stay as they were
     records = ratings.rate_samples(path, data.rated, sample, judge, settings.grpo.prompts, retry=not started)
     log.info("heads: %s", ratings.describe_ratings(records))
-    kept, held = [], []  # type: ignore[var-annotated]
+    kept: list[tuple[Question, dict]] = []
+    held: list[tuple[Question, dict]] = []
     for number, rated in enumerate(zip(data.rated, records, strict=True), start=1):
         (kept if number % _HELD_OUT_EVERY else held).append(rated)
     content, order = ratings.pools(kept, settings.rated.margin)
