@@ -11,13 +11,11 @@ import argparse
 import dataclasses
 import json
 import os
-import resource
-import subprocess
-import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
+
+from harness import compare, parser_for
 
 from socialjax.data import stories
 from socialjax.data.actions import read_turn
@@ -120,28 +118,16 @@ def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
         model.to("cuda" if torch.cuda.is_available() else "cpu")
         peer = TransformersPlayer(name, model, chat, args.new_tokens, keeps_cache=name.endswith("cached"))
         result = {"seconds": seconds_by_turn(peer, scenarios(args, chat, args.turns))[-1]}
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return result | {"peak_bytes": peak}
+    return result
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser = parser_for(__doc__, CONTENDERS)
     parser.add_argument("--dialogues", type=int, default=16)
     parser.add_argument("--turns", type=int, default=10)
-    parser.add_argument("--prompt_tokens", type=int, default=256)
     parser.add_argument("--new_tokens", type=int, default=32)
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--only", choices=CONTENDERS, help="time one side in this process, and print its JSON")
     args = parser.parse_args()
-    if args.only:
-        print(json.dumps(measure(args.only, args)))
-        return
-
-    results = {}
-    for name in CONTENDERS:
-        command = [sys.executable, str(Path(__file__)), *sys.argv[1:], f"--only={name}"]
-        results[name] = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+    results = compare(args, CONTENDERS, measure)
     if args.json:
         print(json.dumps(results, indent=2))
         return

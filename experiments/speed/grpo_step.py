@@ -9,15 +9,13 @@ compiles, is reported apart. Peak memory is the process's resident set, loading 
 
 import argparse
 import json
-import resource
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
+
+from harness import compare, parser_for
 
 LEARNING_RATE = 1e-6
 
@@ -127,32 +125,20 @@ CONTENDERS = {"socialjax": time_socialjax, "trl": time_trl}
 
 def measure(name: str, args: argparse.Namespace) -> dict[str, Any]:
     first, *rest = CONTENDERS[name](args)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": statistics.median(rest), "peak_bytes": peak, "first_step_seconds": first, "steps": rest}
+    return {"seconds": statistics.median(rest), "first_step_seconds": first, "steps": rest}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser = parser_for(__doc__, CONTENDERS)
     parser.add_argument("--prompts", type=int, default=2)
     parser.add_argument("--group_size", type=int, default=8)
-    parser.add_argument("--prompt_tokens", type=int, default=256)
     parser.add_argument("--new_tokens", type=int, default=64)
     parser.add_argument("--micro_batch", type=int, default=1, help="groups per backward pass")
     parser.add_argument("--steps", type=int, default=2, help="timed steps after the first")
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--only", choices=CONTENDERS, help="time one side in this process, and print its JSON")
     args = parser.parse_args()
     if args.steps < 1 or args.prompts % args.micro_batch:
         parser.error("--steps must be at least 1, and --micro_batch must divide --prompts")
-    if args.only:
-        print(json.dumps(measure(args.only, args)))
-        return
-
-    results = {}
-    for name in CONTENDERS:
-        command = [sys.executable, str(Path(__file__)), *sys.argv[1:], f"--only={name}"]
-        results[name] = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+    results = compare(args, CONTENDERS, measure)
     speedup = results["trl"]["seconds"] / results["socialjax"]["seconds"]
     if args.json:
         print(json.dumps(results | {"speedup": speedup}, indent=2))
