@@ -85,7 +85,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
 
 def test_bare_turns_are_read_like_a_players_and_one_scenario_is_one_cluster(tmp_path):
     first, second = read(
-        tmp_path, *[{"scenario": SCENARIO, "turns": [{"seat": 1}, "<think>Hm</think>Hi", "[leave]"]}] * 2
+        tmp_path, *[{"scenario": SCENARIO, "turns": [{"seat": 1.0}, "<think>Hm</think>Hi", "[leave]"]}] * 2
     )
     assert [(turn.seat, turn.kind, turn.text) for turn in first.turns[1:]] == [(0, "speak", "Hi"), (1, "leave", "")]
     assert first.id != second.id and first.scenario.id == second.scenario.id

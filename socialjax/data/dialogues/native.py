@@ -26,7 +26,7 @@ _IN_WORDS = {
 
 def read_record(cells: Mapping[str, Any], default_id: str) -> Episode:
     """An episode or, as an episode without turns, a scenario."""
-    fields = {name: value for name, value in cells.items() if value is not None}
+    fields = {name: _whole(value) for name, value in cells.items() if value is not None}
     if (version := fields.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise UserError(f"format_version is {version!r}, and this socialjax reads {FORMAT_VERSION}. Upgrade it.")
     if "scenario" not in fields or "characters" in fields:
@@ -48,6 +48,15 @@ def read_record(cells: Mapping[str, Any], default_id: str) -> Episode:
     fields |= {name: tuple(items) for name, items in lists.items()}
     fields["scenario"] = scenario
     return Episode(**fields)
+
+
+def _whole(value: Any) -> Any:
+    """Data frames save 3 as 3.0."""
+    if isinstance(value, dict):
+        return {name: _whole(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _scenario(cells: Mapping[str, Any], default_id: str) -> Scenario:
