@@ -1,7 +1,7 @@
 """Social-R1. docs/results.md gives what the presets have been measured to do.
 
 socialjax train --config=social_r1:tiny        from scratch, no download; minutes on two cores
-socialjax train --config=social_r1:cpu         SmolLM2-135M-Instruct with LoRA; about half an hour on two cores
+socialjax train --config=social_r1:cpu         SmolLM2-135M-Instruct with LoRA; under an hour on two cores
 socialjax train --config=social_r1:colab       Qwen3-0.6B with LoRA on one chip
 socialjax train --config=social_r1:qwen3-4b    the paper's sizes, for accelerators; also qwen3-8b
 """
@@ -82,7 +82,7 @@ PRESETS: dict[str, dict] = {
         "model.name": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "model.lora_rank": 16,
         "model.lora_alpha": 32.0,
-        "sft.steps": 110,
+        "sft.steps": 85,
         "sft.batch_size": 4,
         "sft.optimizer.learning_rate": 1e-3,
         "sft.optimizer.warmup_steps": 4,
@@ -96,14 +96,14 @@ PRESETS: dict[str, dict] = {
         "heads.optimizer.warmup_steps": 4,
         "heads.optimizer.decay_steps": 96,
         "heads.optimizer.b2": 0.95,
-        "grpo.steps": 8,
+        "grpo.steps": 4,
         "grpo.prompts": 4,
         "grpo.group_size": 4,
         "grpo.micro_batch": 2,
         "grpo.optimizer.learning_rate": 5e-5,
-        "reward.curriculum.steps": 8,
-        "eval.every": 8,
-        "eval.limit": 96,
+        "reward.curriculum.steps": 4,
+        "eval.every": 4,
+        "eval.limit": 64,
         "eval.validation_size": 32,
         "eval.batch_size": 32,
         "checkpoint.every": 4,
