@@ -11,7 +11,7 @@ demo: .venv/.base
 		--config.reward.weights.content=0 --config.reward.structure=rule
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

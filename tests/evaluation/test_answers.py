@@ -85,7 +85,8 @@ def test_nothing_outside_the_answer_block_changes_the_choice():
         letters = rng.sample("ABCD", rng.randint(1, 4))
         answer = rng.choice([", ", ",", " and ", "、"]).join(rng.choice(["{}", "({})"]).format(x) for x in letters)
         text = f"{before}<thinking>{reasoning}</thinking>{between}<answer>{answer}</answer>{after}"
-        assert read(text) == Reading(True, reasoning.strip(), frozenset(letters)), text
+        all_reasoning = f"{before.strip()}\n{reasoning.strip()}".strip()
+        assert read(text) == Reading(True, all_reasoning, frozenset(letters)), text
 
 
 def test_an_options_text_is_read_wherever_it_stands():

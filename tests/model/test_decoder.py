@@ -84,6 +84,7 @@ def test_old_config_spellings_give_the_same_logits(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", [SMOLLM2, "Qwen/Qwen3-0.6B", "Qwen/Qwen2.5-0.5B-Instruct"])
+@pytest.mark.usefixtures("optimised")
 def test_real_weights_give_the_logits_and_greedy_text_of_transformers(name):
     import torch
 
