@@ -217,7 +217,8 @@ def test_trains_on_socialiqa_and_evaluates_on_tombench(tmp_path):
     if not all(Path(os.environ.get("SOCIALJAX_DATA", "/nowhere"), name).is_dir() for name in ("socialiqa", "tombench")):
         pytest.skip("SOCIALJAX_DATA does not hold socialiqa and tombench")
     real = {"data.train": "socialiqa:train", "data.eval": "tombench", "eval.validation_size": 0}
-    main(train_command(tmp_path, **real, **{"sft.steps": 0, "grpo.steps": 1}))
+    no_heads = {"reward.structure": "rule", "reward.weights.content": 0}
+    main(train_command(tmp_path, **real, **no_heads, **{"sft.steps": 0, "grpo.steps": 1}))
     assert read_lines(tmp_path / "rollouts" / "000001.jsonl")[0]["id"].startswith("socialiqa")
     assert read_json(tmp_path / "results.json")["scores"]["grpo"]["accuracy"]["count"] == 10
 
