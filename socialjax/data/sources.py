@@ -6,6 +6,7 @@ A source is a benchmark (`tombench:zh`), generated stories (`stories:train`), a 
 
 import dataclasses
 import functools
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,6 +46,19 @@ def load_questions(source: str, *, limit: int | None = None) -> Sequence[Questio
     if not questions:
         raise UserError(f"{source} holds no questions. Add some, or name another source.")
     return questions if limit is None else subsets.subsample(questions, limit)
+
+
+def fingerprint(source: str) -> str | None:
+    """A digest of what a local file or folder holds, wherever it lies. None for every other source."""
+    if source.partition(":")[0] in {name.partition(":")[0] for name in dialogues.NAMES}:
+        return None
+    parsed = _parse(source)
+    if parsed.kind != "path":
+        return None
+    digest = hashlib.sha256()
+    for file in tables.data_files(Path(parsed.name)):
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
 
 
 def overlap(trained_on: str, other: str) -> bool:
