@@ -1,6 +1,8 @@
 from setuptools import find_packages, setup
 
 PEERS = ["shap>=0.47", "torch==2.13.0", "trl>=1.20"]
+TFDS = ["tensorflow-datasets>=4.9.7", "array-record", "importlib_resources"]  # TFDS does not declare the last
+WANDB = ["wandb>=0.19"]
 
 setup(
     name="socialjax",
@@ -10,7 +12,11 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["socialjax", "socialjax.*"]), "socialjax.configs"],
     package_dir={"socialjax.configs": "configs"},
-    package_data={"socialjax": ["py.typed"], "socialjax.data.benchmarks": ["*.tsv"]},
+    package_data={
+        "socialjax": ["py.typed"],
+        "socialjax.data.benchmarks": ["*.tsv"],
+        "socialjax.report": ["templates/*"],
+    },
     install_requires=[
         "datasets>=4.0",
         "etils[epath,epath-gcs]>=1.15",
@@ -39,9 +45,13 @@ setup(
     extras_require={
         "tpu": ["jax[tpu]>=0.10"],
         "cuda": ["jax[cuda12]>=0.10"],
+        "tfds": TFDS,
+        "wandb": WANDB,
         "bench": PEERS,
         "dev": [
             *PEERS,
+            *TFDS,
+            *WANDB,
             "build",
             "gcp-storage-emulator",
             "hypothesis",

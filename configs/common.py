@@ -50,6 +50,8 @@ def base_config(method: str) -> ConfigDict:
         {
             "method": method,
             "seed": 0,
+            "reuse": "",
+            "wandb": "",
             "profile": False,
             "mesh": {"tp": 1},
             "model": {

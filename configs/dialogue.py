@@ -110,6 +110,5 @@ def dialogue_config(method: str) -> ConfigDict:
     }
     config.episodes = {"count": 7500, "self_play": True}
     config.teacher, config.partner = role(), role()
-    config.reuse = ""
     config.eval.temperature = 0.7
     return config

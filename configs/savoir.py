@@ -87,3 +87,9 @@ def get_config(preset: str) -> ConfigDict:
     config.reward = {"weights": judged | {"points": 1.0, "partner_points": 0.0}}
     config.heads = heads_section() | {"from_policy": False}
     return with_preset(config, PRESETS, preset)
+
+
+def get_ablations(config: ConfigDict) -> dict[str, dict]:
+    """The paper's two, and Sotopia-RL's baselines. Direct attribution needs a judge."""
+    credits = ["expected_utility", "shapley", "uniform", *(["direct"] if config.judge.model else [])]
+    return {"full": {}, **{name: {"credit.method": name} for name in credits}}

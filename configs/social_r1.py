@@ -171,3 +171,12 @@ def get_config(preset: str) -> ConfigDict:
         },
     }
     return with_preset(config, PRESETS, preset)
+
+
+def get_ablations(_config: ConfigDict) -> dict[str, dict]:
+    without = {term: {f"reward.weights.{term}": 0.0} for term in ("structure", "content", "length")}
+    return {
+        "full": {},
+        "outcome_only": without["structure"] | without["content"] | without["length"],
+        **{f"no_{term}": fields for term, fields in without.items()},
+    }

@@ -49,3 +49,14 @@ def get_config(preset: str) -> ConfigDict:
         "model": "",
     }
     return with_preset(config, PRESETS, preset)
+
+
+def get_ablations(_config: ConfigDict) -> dict[str, dict]:
+    return {
+        "full": {},
+        "goal_only": {"reward.response": "goal"},
+        "adherence_only": {"reward.response": "adherence"},
+        "fixed_mix": {"reward.response": "mix"},
+        "episode_score": {"reward.goal": "episode"},
+        "no_planning": {"planning.enabled": False, "reward.response": "goal"},
+    }

@@ -15,7 +15,7 @@ _CHECKOUT = _HERE.parents[1]
 _PACKAGE = ("setup.py", "pyproject.toml", "socialjax", "configs")
 _NEVER_SENT = (".git", ".venv", "__pycache__")
 _KEYS = ("OPENAI_API_KEY", "HF_TOKEN")
-_DISTRIBUTED = ("train", "eval", "attribute")
+_DISTRIBUTED = ("train", "eval", "attribute", "sweep")
 _OUTPUTS = ("--workdir", "--to")
 # The ways in which a value holds a path: hf:PATH:split, FILE.py:NAME and PATH::hints.
 _PATH_FORMS = (r"(hf:)([^:]+)(.*)", r"()(.+\.py)(:[^:]+)", r"()(.+?)(::.*)?")

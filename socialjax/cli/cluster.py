@@ -14,12 +14,19 @@ _FLAGS = ("distributed", "coordinator", "num_processes", "process_id")
 _SECONDS_TO_LEAVE = 20
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, joins: bool = True) -> None:
+    """A command that does not join the hosts itself hands the `flags` to those that it starts."""
+    parser.set_defaults(joins=joins)
     add = parser.add_argument_group("several hosts", "Start the same command on each.").add_argument
     add("--distributed", action="store_true", help="find the other hosts through Cloud TPU, GKE, Slurm or Open MPI")
     add("--coordinator", metavar="HOST:PORT", help="elsewhere: the address of process 0, with the next two flags")
     add("--num_processes", metavar="N", type=int)
     add("--process_id", metavar="I", type=int, help="from 0")
+
+
+def flags(args: argparse.Namespace) -> list[str]:
+    explicit = [f"--{name}={value}" for name in _FLAGS[1:] if (value := getattr(args, name)) is not None]
+    return ["--distributed"] * args.distributed + explicit
 
 
 @contextlib.contextmanager

@@ -34,7 +34,7 @@ def load_config(spec: str, overrides: Sequence[str] = ()) -> ConfigDict:
         name, equals, text = word.removeprefix(_PREFIX).partition("=")
         if not equals and (text := next(words, "--")).startswith("--"):
             raise UserError(f"{word} has no value. Write {word}=VALUE.")
-        _override(config, name, text)
+        config[name] = parse_value(config, name, text)
     _check_method(config.method)
     return config
 
@@ -45,7 +45,7 @@ def _check_method(name: str) -> None:
         raise UserError(f"There is no method {name!r}. {suggest(name, known)}")
 
 
-def _override(config: ConfigDict, name: str, text: str) -> None:
+def parse_value(config: ConfigDict, name: str, text: str) -> Any:
     fields = flatten(config.to_dict())
     if name not in fields:
         raise UserError(f"The config has no field {name!r}. {suggest(name, fields)}")
@@ -53,7 +53,7 @@ def _override(config: ConfigDict, name: str, text: str) -> None:
     section = config[parent] if parent else config
     kind = section.get_type(leaf)
     try:
-        section[leaf] = None if text.lower() == "none" and _is_optional(section, leaf) else _convert(text, kind)
+        return None if text.lower() == "none" and _is_optional(section, leaf) else _convert(text, kind)
     except (KeyError, ValueError):
         raise UserError(f"{name} takes a value of type {kind.__name__}, not {text!r}.") from None
 

@@ -13,7 +13,7 @@ from socialjax.cli import cluster
 from socialjax.cli.plan import WITHOUT_CHIPS
 from socialjax.runtime.errors import Stopped, UserError
 
-COMMANDS = ("train", "eval", "data", "export", "attribute", "chat", "plan")
+COMMANDS = ("train", "eval", "data", "export", "attribute", "chat", "sweep", "report", "plan")
 _ON_SEVERAL_HOSTS = ("train", "eval", "attribute")
 
 
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     _show_logs()
     if not (glob.glob("/dev/accel*") or glob.glob("/dev/vfio/[0-9]*")):
         os.environ.update(WITHOUT_CHIPS | dict(os.environ))
-    shared = "distributed" in args
+    shared = vars(args).pop("joins", False)
     try:
         _run(args, cluster.together(args) if shared else contextlib.nullcontext())
     except BaseException as error:
@@ -41,6 +41,8 @@ def _run(args: argparse.Namespace, context: contextlib.AbstractContextManager[No
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ConnectionError, TimeoutError) as error:  # not a mistake, so a launcher tries again
         _exit(1, f"error: {error}. The same command goes on from what was last saved.")
+    except ChildProcessError as error:
+        _exit(1, f"error: {error}\nThe same command tries them again.")
     except OSError as error:
         _exit(2, f"error: {error}. Mend that and run the same command again.")
     except RuntimeError as error:

@@ -5,12 +5,20 @@ import importlib.util
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 from socialjax.runtime.errors import UserError
 
 
 def load_function(where: str, name: str) -> Callable:
-    """The function `name` of `where`, which is a `.py` file or an importable module."""
+    function = getattr(load_module(where), name, None)
+    if not callable(function):
+        raise UserError(f"{where} defines no function {name!r}. Check its name.")
+    return function
+
+
+def load_module(where: str) -> ModuleType:
+    """`where` is a `.py` file or an importable module."""
     if where.endswith(".py"):
         path = Path(where).expanduser()
         spec = importlib.util.spec_from_file_location(f"socialjax_user_{path.stem}", path)
@@ -23,7 +31,4 @@ def load_function(where: str, name: str) -> Callable:
             module = importlib.import_module(where)
         except (ModuleNotFoundError, ValueError, TypeError) as error:
             raise UserError(f"{where!r} cannot be imported ({error}). Install it, or name a .py file.") from None
-    function = getattr(module, name, None)
-    if not callable(function):
-        raise UserError(f"{where} defines no function {name!r}. Check its name.")
-    return function
+    return module

@@ -26,7 +26,7 @@ def open_run(
     first, *others = hosts.gather(config)
     if any(other != first for other in others):
         raise UserError("The hosts were given different settings. Start the same command on all of them.")
-    with _locked(folder):
+    with locked(folder):
         # A folder that holds nothing but its config comes from a start that failed, so any config may take it.
         if any(path.name not in (".lock", "config.json", "config.json.partial") for path in children(folder)):
             _refuse_changes(folder, config, may_change)
@@ -41,7 +41,7 @@ def open_run(
 
 
 @contextlib.contextmanager
-def _locked(folder: AnyPath) -> Iterator[None]:
+def locked(folder: AnyPath) -> Iterator[None]:
     if in_bucket(folder) or not hosts.is_first():
         yield
         return

@@ -10,13 +10,15 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_lines, write_lines
 from socialjax.runtime.paths import AnyPath, copy, in_bucket
 from socialjax.runtime.run_folder import differences
+from socialjax.runtime.sweep_folder import is_sweep, read_sweep
 
 log = logging.getLogger(__name__)
 
 # They change no result, or only add to what is there.
-_HARMLESS = (
+HARMLESS = (
     *("reuse", "grpo.steps", "mesh.tp", "model.remat", "checkpoint.*", "*.micro_batch", "*.url", "*.max_calls"),
     *("eval.limit", "eval.batch_size", "credit.batch_size", "judge.batch_size", "judge.concurrency", "profile"),
+    "wandb",
 )
 
 
@@ -28,30 +30,52 @@ class Stage(NamedTuple):
     outputs: Sequence[str]  # paths in the run folder
 
 
+START = Stage("start", (), ("episodes.jsonl", "base"))
+SFT = Stage("sft", ("sft.*",), ("checkpoints/sft", "tensorboard/sft"))
+GRPO = Stage("grpo", ("grpo.*", "eval.every"), ("rollouts",))
+
+
 def may_change(folder: AnyPath, stages: Sequence[Stage]) -> list[str]:
     """The fields that nothing in `folder` follows from yet."""
-    begun = [index for index, stage in enumerate(stages) if any((folder / path).exists() for path in stage.outputs)]
+    begun = [index for index, stage in enumerate(stages) if _has_begun(folder, stage)]
     return _free(stages[max(begun, default=0) + 1 :])
 
 
 def copy_stages(source: AnyPath, folder: AnyPath, config: Mapping[str, Any], stages: Sequence[Stage]) -> None:
-    """Brings what the run in `source` has of `stages`, as far as `config` would give the same. GRPO is never copied."""
-    if changed := differences(source, config, _free(stages[1:])):
-        raise UserError(f"Nothing of {source} can be reused ({'; '.join(changed)}). Leave reuse empty.")
-    for index, stage in enumerate(stages[:-1]):
-        if differences(source, config, _free(stages[index + 1 :])):
+    """Brings what the run in `source` has of `stages`, as far as `config` would give the same. GRPO is never copied.
+
+    Of a sweep, it takes the finished run that has the most to give, if any has.
+    """
+    if is_sweep(source):
+        runs = [run for run in read_sweep(source).runs() if run != folder and (run / "results.json").exists()]
+        if not runs:
             return
-        if any((folder / path).exists() for begun in stages[index:] for path in begun.outputs):
+        # A later run holds what it took from the earlier ones, too.
+        source = max(reversed(runs), key=lambda run: len(_reusable(run, config, stages)))
+    elif changed := differences(source, config, _free(stages[1:])):
+        raise UserError(f"Nothing of {source} can be reused ({'; '.join(changed)}). Leave reuse empty.")
+    for stage in _reusable(source, config, stages):
+        if any(_has_begun(folder, own) for own in stages[stages.index(stage) :]):
             continue  # the run has its own, and two must not be mixed
+        log.info("Reusing the stage %s of %s", stage.name, source)
+        _copy_metrics(source, folder, stage.name)
         for path in stage.outputs:
-            if (source / path).exists():
-                log.info("Reusing %s of %s", path, source)
-                _copy_metrics(source, folder, stage.name)
+            if (source / path).exists() and not (folder / path).exists():
                 hosts.on_first(functools.partial(_copy, source / path, folder / path))
 
 
+def _reusable(source: AnyPath, config: Mapping[str, Any], stages: Sequence[Stage]) -> list[Stage]:
+    same = (not differences(source, config, _free(stages[index + 1 :])) for index in range(len(stages) - 1))
+    return [stage for stage, alike in zip(stages, same, strict=False) if alike and _has_begun(source, stage)]
+
+
+def _has_begun(folder: AnyPath, stage: Stage) -> bool:
+    """Steps that were logged but never saved do not count."""
+    return any((folder / path).exists() for path in stage.outputs if not path.startswith("tensorboard/"))
+
+
 def _free(later: Sequence[Stage]) -> list[str]:
-    return [*_HARMLESS, *(field for stage in later for field in stage.fields)]
+    return [*HARMLESS, *(field for stage in later for field in stage.fields)]
 
 
 def _copy_metrics(source: AnyPath, folder: AnyPath, stage: str) -> None:

@@ -19,25 +19,13 @@ from socialjax.runtime.checkpoints import Checkpoints
 from socialjax.runtime.errors import Stopped, UserError
 from socialjax.runtime.mesh import batch_shards
 from socialjax.runtime.metrics import MetricsLog, Stopwatch
-from socialjax.runtime.paths import AnyPath, as_path
+from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.seeds import seed_of
 
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Metrics = dict[str, float]
-
-
-def may_change_on_resume(workdir: str | AnyPath) -> list[str]:
-    """Config fields that leave the steps already taken as they were."""
-    folder = as_path(workdir)
-    fields = ["grpo.steps", "*.micro_batch", "model.remat", "mesh.tp", "eval.batch_size", "eval.limit", "checkpoint.*"]
-    fields += ["judge.url", "judge.max_calls", "judge.batch_size", "judge.concurrency", "profile"]
-    if not (folder / "rollouts").exists():
-        fields += ["grpo.*", "reward.*", "eval.every"]
-        fields += [] if (folder / "checkpoints" / "heads").exists() else ["heads.*"]
-        fields += [] if (folder / "heads" / "ratings.jsonl").exists() else ["judge.*"]
-    return fields
 
 
 @dataclasses.dataclass(frozen=True)

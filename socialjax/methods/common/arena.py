@@ -16,21 +16,20 @@ from socialjax.dialogue.rules import last_turn_is_valid
 from socialjax.dialogue.views import view
 from socialjax.evaluation import dialogues, tables
 from socialjax.methods.common.roles import Roles
-from socialjax.methods.common.settings import Settings, stored
+from socialjax.methods.common.settings import Settings
 from socialjax.methods.common.tasks import Moment, Tasks, moments
 from socialjax.methods.common.vocabulary import vocabulary
 from socialjax.model import scratch
 from socialjax.model.policy import Policy, load_policy
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import write_json
-from socialjax.runtime.mesh import announce_devices, describe_devices, make_mesh
+from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath, as_path
-from socialjax.runtime.run_folder import open_run
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion, Prompts
-from socialjax.training import reuse
 from socialjax.training.grpo import Rollout, reinforce
-from socialjax.training.reuse import Stage
+from socialjax.training.opening import open_training
+from socialjax.training.reuse import GRPO, SFT, START, Stage
 from socialjax.training.saved import SCRATCH, base_model
 from socialjax.training.seats import judged_file, model_player
 from socialjax.training.sft import fine_tune
@@ -38,10 +37,7 @@ from socialjax.training.stage import Run, Validation, draw
 
 log = logging.getLogger(__name__)
 
-START = Stage("start", (), ("episodes.jsonl", "base"))
-SFT = Stage("sft", ("sft.*",), ("checkpoints/sft", "tensorboard/sft"))
 EVALS = Stage("evals", ("eval.temperature",), ("evals/base.jsonl", "evals/warm_start.jsonl"))
-GRPO = Stage("grpo", ("grpo.*", "eval.every"), ("rollouts",))
 
 _LONGEST = 16  # prompts that are tried before training, picked by their characters
 
@@ -67,13 +63,10 @@ def open_arena(
     playing = {} if tasks.logged else {"teacher": settings.teacher}
     settings.check_roles([*tasks.train, *tasks.validation], config.data.train, **playing)
     settings.check_roles(tasks.test, config.data.eval)
-    mesh, fields = make_mesh(config.mesh.tp), stored(config)
+    mesh = make_mesh(config.mesh.tp)
     announce_devices(mesh)
-    with open_run(workdir, fields, describe_devices(), reuse.may_change(as_path(workdir), stages)) as folder:
-        if config.reuse:
-            reuse.copy_stages(as_path(config.reuse), folder, fields, stages)
-        run = Run(folder, config.seed, config.checkpoint.every, config.checkpoint.keep, config.profile)
-        roles = Roles(settings, folder, mesh, config.data.max_prompt_tokens)
+    with open_training(config.to_dict(), workdir, stages) as run:
+        roles = Roles(settings, run.folder, mesh, config.data.max_prompt_tokens)
         yield Arena(config, settings, tasks, run, mesh, roles, plan_tokens)
 
 

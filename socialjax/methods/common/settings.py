@@ -14,7 +14,7 @@ from socialjax.rl.update import Optimizer
 from socialjax.runtime.errors import UserError
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.grpo import GrpoSettings
-from socialjax.training.saved import pinned_name, pinned_step, policy_settings
+from socialjax.training.saved import pinned_step, policy_settings
 from socialjax.training.seats import Seat
 from socialjax.training.stage import Schedule, require_at_least
 
@@ -65,19 +65,6 @@ class Settings:
                 raise UserError(f"A script can only negotiate, and {source} has other scenarios. Set {role}.model.")
         if not self.judge:
             raise UserError(f"{source} has scenarios that only a judge can score. Set judge.model.")
-
-
-def stored(config: ConfigDict) -> dict[str, Any]:
-    """The config as a run keeps it, with folders named so that they are found from anywhere."""
-    fields = config.to_dict()
-    fields["model"]["name"] = pinned_name(config.model.name)
-    named = [("teacher", "model"), ("partner", "model"), ("judge", "model"), ("heads", "model"), ("heads", "load")]
-    for section, name in [*named, ("reward", "model")]:
-        if fields.get(section, {}).get(name) and not fields[section].get("url"):
-            fields[section][name] = pinned_name(fields[section][name])
-    for role in ("teacher", "partner"):  # a run may have trained on since
-        fields[role]["step"] = pinned_step(config[role].model, config[role].url, None) if config[role].model else None
-    return fields
 
 
 def _seat(role: str, fields: Mapping[str, Any]) -> Seat | None:

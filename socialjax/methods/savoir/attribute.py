@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 from socialjax.data.dialogues import load_episodes
 from socialjax.methods.common.roles import Roles
-from socialjax.methods.common.settings import Settings, stored
+from socialjax.methods.common.settings import Settings
 from socialjax.methods.common.tasks import shortened
 from socialjax.methods.savoir import credit
 from socialjax.methods.savoir.credit import Attribution, CreditSettings
@@ -14,6 +14,7 @@ from socialjax.runtime.files import write_lines
 from socialjax.runtime.mesh import announce_devices, describe_devices, make_mesh
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.run_folder import open_run
+from socialjax.training.opening import stored
 from socialjax.training.saved import SCRATCH, last_written, pinned_step
 from socialjax.training.seats import Seat
 
@@ -36,7 +37,7 @@ def attribute(config: ConfigDict, source: str, workdir: str | AnyPath, limit: in
     crediting.utility.check(episodes)
     crediting.check_budget(episodes)
     # All else is part of the name under which a rollout or a score is saved, and may change freely.
-    fields = stored(config)
+    fields = stored(config.to_dict())
     fixed = {section: fields[section] for section in ("seed", "sampler", "partner")}
     fixed["model"] = {field: fields["model"][field] for field in ("name", "dtype", "thinking")}
     fixed |= {"max_prompt_tokens": config.data.max_prompt_tokens, "weights_written": last_written(name)}

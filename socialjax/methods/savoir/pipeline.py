@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from socialjax.data.episodes import Episode
 from socialjax.evaluation import tables
-from socialjax.methods.common.arena import EVALS, GRPO, SFT, START, Arena, open_arena
+from socialjax.methods.common.arena import EVALS, Arena, open_arena
 from socialjax.methods.common.tasks import moments
 from socialjax.methods.savoir import credit
 from socialjax.methods.savoir.credit import CreditSettings
@@ -20,7 +20,7 @@ from socialjax.runtime.files import write_lines
 from socialjax.runtime.paths import AnyPath
 from socialjax.training import reward_model
 from socialjax.training.heads import Backbone
-from socialjax.training.reuse import Stage
+from socialjax.training.reuse import GRPO, SFT, START, Stage
 from socialjax.training.reward_model import Credited, RewardModel
 from socialjax.training.saved import policy_settings
 from socialjax.training.stage import Schedule, require_at_least

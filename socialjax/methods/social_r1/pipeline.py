@@ -18,13 +18,15 @@ from socialjax.methods.social_r1.terms import prepare_terms
 from socialjax.model import scratch
 from socialjax.model.policy import Policy, load_policy
 from socialjax.runtime.files import write_json
-from socialjax.runtime.mesh import announce_devices, describe_devices, make_mesh
+from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath
-from socialjax.runtime.run_folder import open_run
+from socialjax.runtime.run_folder import flatten
 from socialjax.training.grpo import reinforce
-from socialjax.training.saved import SCRATCH, base_model, pinned_name
+from socialjax.training.opening import open_training
+from socialjax.training.reuse import GRPO, SFT, START, Stage
+from socialjax.training.saved import SCRATCH, base_model
 from socialjax.training.sft import fine_tune
-from socialjax.training.stage import Run, Validation, may_change_on_resume
+from socialjax.training.stage import Run, Validation
 
 log = logging.getLogger(__name__)
 
@@ -36,20 +38,30 @@ def train(config: ConfigDict, workdir: str | AnyPath) -> dict:
     mesh = make_mesh(config.mesh.tp)
     announce_devices(mesh)
     _announce_departures(config, settings)
-    stored = config.to_dict()
-    stored["model"]["name"] = pinned_name(config.model.name)
-    stored["heads"]["model"] = config.heads.model and pinned_name(config.heads.model)
-    if settings.heads and settings.heads.saved_in:
-        stored["heads"]["load"] = str(settings.heads.saved_in)
-    may_change = [*may_change_on_resume(workdir), "data.max_prompt_tokens"]
-    with open_run(workdir, stored, describe_devices(), may_change) as folder:
-        run = Run(folder, config.seed, config.checkpoint.every, config.checkpoint.keep, config.profile)
+    with open_training(config.to_dict(), workdir, _stages(config, settings), ["data.max_prompt_tokens"]) as run:
+        folder = run.folder
         if config.model.name == SCRATCH and not (folder / "base" / "config.json").exists():
             _create_scratch_model(folder / "base", settings, data, config.seed)
         name = base_model(folder, config.model.name)
         policy = load_policy(name, settings.policy, mesh, train=True, seed=config.seed)
         records = _run_stages(run, policy, config, settings, data, mesh)
         return _report(run, config, settings, records)
+
+
+def _stages(config: ConfigDict, settings: Settings) -> list[Stage]:
+    trains_heads = settings.heads and not settings.heads.saved_in
+    # A judge rates groups of the policy's samples, which makes the heads follow from the judge and the group size.
+    rating = ["judge.*", "grpo.group_size"] if trains_heads and settings.rated.questions else []
+    learning = ["reward.*", "eval.every", "judge.*", *(f"grpo.{name}" for name in flatten(config.grpo.to_dict()))]
+    heads = ("checkpoints/heads", "tensorboard/heads", "heads/held_out.json")
+    return [
+        START,
+        Stage("base", ("eval.temperature",), ("evals/base.jsonl",)),
+        SFT._replace(outputs=(*SFT.outputs, "evals/warm_start.jsonl")),
+        Stage("ratings", rating, ("heads/ratings.jsonl",) if rating else ()),
+        Stage("heads", ("heads.*",), heads if trains_heads else ()),
+        GRPO._replace(fields=[field for field in learning if field not in rating]),
+    ]
 
 
 def _run_stages(

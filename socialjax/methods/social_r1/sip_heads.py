@@ -51,7 +51,7 @@ def saved_in(folder: AnyPath) -> AnyPath:
     """The run that trained the heads that the run in `folder` used."""
     config = read_config(folder)
     if source := config.get("heads", {}).get("load"):
-        return as_path(source)
+        return saved_in(as_path(source))
     if not heads.report_file(folder).exists():
         raise UserError(f"{folder} holds no finished reward heads. Let that run go on, or leave heads.load empty.")
     return folder

@@ -4,7 +4,7 @@ import logging
 
 from ml_collections import ConfigDict
 
-from socialjax.methods.common.arena import EVALS, GRPO, SFT, START, open_arena
+from socialjax.methods.common.arena import EVALS, open_arena
 from socialjax.methods.common.tasks import moments
 from socialjax.methods.tsr import warm_start
 from socialjax.methods.tsr.rollout import FlatRollout, TwoLevelRollout
@@ -12,7 +12,7 @@ from socialjax.methods.tsr.scores import Scorer, check_exact_scores_suit
 from socialjax.methods.tsr.settings import RewardSettings
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.paths import AnyPath
-from socialjax.training.reuse import Stage
+from socialjax.training.reuse import GRPO, SFT, START, Stage
 from socialjax.training.saved import SCRATCH
 from socialjax.training.stage import require_at_least
 

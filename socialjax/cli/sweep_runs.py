@@ -1,0 +1,151 @@
+"""The runs of a sweep. Each is `socialjax train` in a process of its own, so that even a crash ends only that run."""
+
+import contextlib
+import logging
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from socialjax.cli.config import load_config
+from socialjax.runtime.errors import Stopped, UserError
+from socialjax.runtime.paths import children, modified
+from socialjax.runtime.run_folder import differences, is_run, locked
+from socialjax.runtime.sweep_folder import FILE, Sweep, is_sweep, read_sweep
+from socialjax.training.opening import stored
+from socialjax.training.reuse import HARMLESS
+
+log = logging.getLogger(__name__)
+
+_MISTAKE, _STOPPED = 2, 143  # exit statuses of `train`
+
+
+class Failure(NamedTuple):
+    label: str
+    status: int
+    message: str
+
+
+class Sweeper:
+    def __init__(self, sweep: Sweep, overrides: Sequence[str], host_flags: Sequence[str]) -> None:
+        """Checks every variant's fields, and that the runs already in the folder can stand beside the new ones."""
+        self._asked, self._overrides, self._host_flags = sweep, overrides, host_flags
+        self._sweep = _joined(sweep)
+        self._own_reuse = bool(load_config(sweep.config, overrides).reuse)
+        finished = {
+            (name, seed) for name in self._sweep.variants for seed in self._sweep.seeds if self._done(name, seed)
+        }
+        self._todo = {seed: [name for name in sweep.variants if (name, seed) not in finished] for seed in sweep.seeds}
+        self._processes: set[subprocess.Popen] = set()
+        self._stopping = threading.Event()
+
+    def print_commands(self) -> None:
+        for seed, names in self._todo.items():
+            for name in names:
+                print(shlex.join(["socialjax", *self._arguments(name, seed)]))
+
+    def run(self, jobs: int) -> list[Failure]:
+        """The variants of a seed take turns, so that each can reuse the stages of those before it."""
+        total = len(self._asked.variants) * len(self._asked.seeds)
+        log.info("%d of %d runs are still to do.", sum(map(len, self._todo.values())), total)
+        lock = contextlib.nullcontext() if self._host_flags else locked(self._sweep.folder)
+        with lock, ThreadPoolExecutor(jobs) as pool, self._passing_on_signals():
+            with contextlib.suppress(FileNotFoundError):  # another host has just moved the same file into place
+                self._sweep.save()
+            failures = [failure for own in pool.map(self._run_seed, self._todo) for failure in own]
+        if self._stopping.is_set():
+            raise Stopped
+        return failures
+
+    def raise_for(self, failures: Sequence[Failure]) -> None:
+        if failures:
+            lines = [f"{len(failures)} of the runs failed, and the others are kept"]
+            lines += [f"  {failure.label}: {failure.message}" for failure in failures]
+            if all(failure.status == _MISTAKE for failure in failures):
+                raise UserError("\n".join([*lines, "The same command tries them again."]))
+            raise ChildProcessError("\n".join(lines))
+
+    def _run_seed(self, seed: int) -> list[Failure]:
+        outcomes = [self._train(name, seed) for name in self._todo[seed] if not self._stopping.is_set()]
+        return [failure for failure in outcomes if failure]
+
+    def _train(self, name: str, seed: int) -> Failure | None:
+        label, started, last_line = f"{name}, seed {seed}", time.monotonic(), ""
+        command = [sys.executable, "-m", "socialjax", *self._arguments(name, seed), *self._host_flags]
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
+        ) as process:
+            self._processes.add(process)
+            if self._stopping.is_set():
+                process.terminate()
+            for line in process.stderr or ():
+                log.info("[%s] %s", label, line.rstrip())
+                if line.strip() and not last_line.startswith("error: "):
+                    last_line = line.strip()
+        self._processes.discard(process)
+        if not (status := process.returncode):
+            log.info("[%s] finished in %.0f s", label, time.monotonic() - started)
+            return None
+        if status == _STOPPED:
+            self._stopping.set()
+        killed = f"It was ended by signal {-status}, as happens when the machine runs out of memory."
+        return Failure(label, status, killed if status < 0 else last_line.removeprefix("error: "))
+
+    def _arguments(self, name: str, seed: int) -> list[str]:
+        workdir = f"--workdir={self._sweep.run(name, seed)}"
+        return ["train", f"--config={self._sweep.config}", workdir, *self._fields(name, seed)]
+
+    def _fields(self, name: str, seed: int) -> list[str]:
+        fields = {**self._sweep.variants[name], "seed": seed}
+        if not (self._own_reuse and name == next(iter(self._asked.variants))):
+            fields["reuse"] = self._sweep.folder
+        return [*self._overrides, *(f"--config.{field}={value}" for field, value in fields.items())]
+
+    def _done(self, name: str, seed: int) -> bool:
+        config = load_config(self._sweep.config, self._fields(name, seed)).to_dict()
+        folder = self._sweep.run(name, seed)
+        if not (is_run(folder) and (folder / "results.json").exists()):
+            return False
+        fields = stored(config)
+        if changed := differences(folder, fields, HARMLESS):
+            raise UserError(
+                f"{folder} was run with other settings ({'; '.join(changed)}). Use the same ones, or another --workdir."
+            )
+        # Every start writes the config anew, so older results are those of a run that has since been given more steps.
+        current = modified(folder / "results.json") >= modified(folder / "config.json")
+        return current and not differences(folder, fields, ["reuse"])
+
+    @contextlib.contextmanager
+    def _passing_on_signals(self) -> Iterator[None]:
+        """However the sweep is ended, its runs save their step first and none outlives it."""
+
+        def stop(*_: object) -> None:
+            self._stopping.set()
+            for process in list(self._processes):
+                process.terminate()
+
+        before = signal.signal(signal.SIGTERM, stop)
+        try:
+            yield
+        except BaseException:
+            stop()
+            raise
+        finally:
+            signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
+def _joined(sweep: Sweep) -> Sweep:
+    """With the variants and seeds that its folder already has."""
+    if not is_sweep(sweep.folder):
+        if any(path.name not in (".lock", f"{FILE}.partial") for path in children(sweep.folder)):
+            raise UserError(f"{sweep.folder} holds something other than a sweep. Choose an empty --workdir.")
+        return sweep
+    old = read_sweep(sweep.folder)
+    begun = [(name, seed) for name in old.variants for seed in old.seeds if is_run(old.run(name, seed))]
+    variants = {name: old.variants[name] for name, _ in begun} | dict(sweep.variants)
+    return Sweep(sweep.folder, sweep.config, variants, sorted({*(seed for _, seed in begun), *sweep.seeds}))

@@ -1,0 +1,48 @@
+"""The folder of a sweep: `sweep.json`, and a run folder for each variant and seed."""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import read_json, write_json
+from socialjax.runtime.paths import AnyPath
+
+FORMAT_VERSION = 1
+FILE = "sweep.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    folder: AnyPath
+    config: str  # as given to --config
+    variants: Mapping[str, Mapping[str, Any]]  # the fields that each one sets; the others are compared with the first
+    seeds: Sequence[int]
+
+    def run(self, variant: str, seed: int) -> AnyPath:
+        name = re.sub(r"^\.|[^\w=,.+-]", "_", variant, flags=re.ASCII)[:100]
+        if name != variant:  # as when a value is a path
+            name += "-" + hashlib.sha256(variant.encode()).hexdigest()[:8]
+        return self.folder / name / f"seed-{seed}"
+
+    def runs(self) -> list[AnyPath]:
+        return [self.run(variant, seed) for variant in self.variants for seed in self.seeds]
+
+    def save(self) -> None:
+        variants = [{"name": name, "fields": fields} for name, fields in self.variants.items()]
+        header = {"format_version": FORMAT_VERSION, "config": self.config}
+        write_json(self.folder / FILE, header | {"variants": variants, "seeds": self.seeds})
+
+
+def is_sweep(folder: AnyPath) -> bool:
+    return (folder / FILE).is_file()
+
+
+def read_sweep(folder: AnyPath) -> Sweep:
+    stored = read_json(folder / FILE)
+    if stored["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{folder} has format {stored['format_version']}, from a newer socialjax. Upgrade to open it.")
+    variants = {variant["name"]: variant["fields"] for variant in stored["variants"]}
+    return Sweep(folder, stored["config"], variants, stored["seeds"])
