@@ -34,7 +34,7 @@ def load_config(spec: str, overrides: Sequence[str] = ()) -> ConfigDict:
         name, equals, text = word.removeprefix(_PREFIX).partition("=")
         if not equals and (text := next(words, "--")).startswith("--"):
             raise UserError(f"{word} has no value. Write {word}=VALUE.")
-        config[name] = parse_value(config, name, text)
+        config.update_from_flattened_dict({name: parse_value(config, name, text)})
     _check_method(config.method)
     return config
 

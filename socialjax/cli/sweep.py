@@ -25,10 +25,10 @@ def run(args: argparse.Namespace) -> None:
 
     jax.config.update("jax_platforms", "cpu")  # the accelerator belongs to the runs
 
-    from socialjax.cli import report
     from socialjax.cli.config import load_config
     from socialjax.cli.sweep_runs import Sweeper
     from socialjax.cli.sweep_variants import ablations, grid
+    from socialjax.report.command import report
     from socialjax.report.page import write_report
     from socialjax.runtime.paths import as_path
     from socialjax.runtime.sweep_folder import Sweep
@@ -49,5 +49,5 @@ def run(args: argparse.Namespace) -> None:
     failures = sweeper.run(args.jobs)
     if len(failures) < len(variants) * args.seeds:
         write_report(folder)
-        report.print_tables([folder])
+        report([str(folder)], "terminal", None)
     sweeper.raise_for(failures)
