@@ -1,0 +1,56 @@
+"""Executes every notebook at the smallest size: python tests/colab/execute.py WHEEL FOLDER.
+
+The notebooks install and upgrade packages, so run this with the Python of an environment that may be thrown away.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+
+COMMON = {
+    "model.scratch.layers": 1,
+    "model.scratch.width": 32,
+    "sft.steps": 2,
+    "grpo.steps": 2,
+    "grpo.prompts": 2,
+    "grpo.group_size": 2,
+    "eval.limit": 4,
+    "eval.validation_size": 0,
+    "eval.batch_size": 4,
+}
+HEADS = {"heads.steps": 2, "heads.batch_size": 2, "heads.micro_batch": 2, "heads.validation_size": 4}
+DIALOGUES = {"data.max_turns": 3, "episodes.count": 40, "sft.batch_size": 8}
+SMALLEST = {
+    "quick_start": COMMON,
+    "social_r1": COMMON | HEADS,
+    "savoir": COMMON | DIALOGUES | HEADS,
+    "tsr": COMMON | DIALOGUES | {"planning.contexts": 4, "planning.responses": 2},
+}
+
+
+def execute(path, wheel, folder):
+    notebook = nbformat.read(path, as_version=4)
+    overrides = " ".join(f"--config.{name}={value}" for name, value in SMALLEST[path.stem].items())
+    notebook.cells[0].source += f"\nSOURCE, OVERRIDES = {wheel!r}, {overrides!r}"
+    nbclient.NotebookClient(notebook, timeout=1800, resources={"metadata": {"path": folder}}).execute()
+
+    # A shell command that fails does not stop a notebook.
+    printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", []))
+    assert "ERROR" not in printed and "error:" not in printed, printed
+    sweep = Path(folder, "runs", f"{path.stem}-tiny")
+    variants = [variant["name"] for variant in json.loads((sweep / "sweep.json").read_text())["variants"]]
+    assert len(list(sweep.glob("*/seed-0/results.json"))) == len(variants) > 1, printed
+    shown = notebook.cells[-1].outputs[-1].data["text/html"]
+    assert "table" in shown and ("svg" in shown or "image/png" in shown)
+    assert all(name in shown for name in variants)
+    print(f"{path.name}: {len(variants)} variants, a table and plots", flush=True)
+
+
+if __name__ == "__main__":
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for path in sorted((Path(__file__).parents[2] / "colab").glob("*.ipynb")):
+        execute(path, *sys.argv[1:])
