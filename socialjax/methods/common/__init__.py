@@ -1,1 +1,1 @@
-"""What the methods on dialogues share: their settings, scenarios, episodes, roles and evaluation."""
+"""What methods share: `learning` is for all of them, and the rest for those on dialogues."""

@@ -15,22 +15,20 @@ from socialjax.dialogue.players import ModelPlayer, Player
 from socialjax.dialogue.rules import last_turn_is_valid
 from socialjax.dialogue.views import view
 from socialjax.evaluation import dialogues, tables
+from socialjax.methods.common.learning import finish
 from socialjax.methods.common.roles import Roles
 from socialjax.methods.common.settings import Settings
 from socialjax.methods.common.tasks import Moment, Tasks, moments
 from socialjax.methods.common.vocabulary import vocabulary
-from socialjax.model import scratch
-from socialjax.model.policy import Policy, load_policy
+from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import write_json
 from socialjax.runtime.mesh import announce_devices, make_mesh
-from socialjax.runtime.paths import AnyPath, as_path
+from socialjax.runtime.paths import AnyPath
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion, Prompts
 from socialjax.training.grpo import Rollout, reinforce
 from socialjax.training.opening import open_training
 from socialjax.training.reuse import GRPO, SFT, START, Stage
-from socialjax.training.saved import SCRATCH, base_model
 from socialjax.training.seats import judged_file, model_player
 from socialjax.training.sft import fine_tune
 from socialjax.training.stage import Run, Validation, draw
@@ -99,10 +97,7 @@ class Arena:
     def load_policy(self, episodes: Sequence[Episode]) -> Policy:
         """The model to train. From scratch, it gets its vocabulary from `episodes`."""
         self.roles.release()
-        name = base_model(self.run.folder, self.config.model.name)
-        if self.config.model.name == SCRATCH and not (as_path(name) / "config.json").exists():
-            scratch.create(as_path(name), self.settings.scratch, *vocabulary(episodes), self.run.seed)
-        policy = load_policy(name, self.settings.policy, self.mesh, train=True, seed=self.run.seed)
+        policy = self.settings.load_policy(self.run, self.mesh, lambda: vocabulary(episodes))
         for moment in sorted(moments(episodes), key=_least_characters)[-_LONGEST:]:
             self.prompt(self.agent(policy), moment.history)
         return policy
@@ -174,11 +169,7 @@ class Arena:
             headline = _headline(self.tasks.test)
             results["grpo_gain"] = dialogues.paired_gain(played[start], played["grpo"], headline)
             print(f"GRPO against {start}, paired: {headline} {tables.number(results['grpo_gain'], '+', 2)}")
-        if (step := (best := self.run.checkpoints("best")).latest()) is not None:
-            results["best"] = {"step": step, "validation": best.info(step)}
-        write_json(self.run.folder / "results.json", results)
-        print(f"Run folder: {self.run.folder}")
-        return results
+        return finish(self.run, results)
 
     def _validate(self, policy: Policy) -> dict[str, float]:
         summary, headline = (

@@ -8,25 +8,15 @@ from ml_collections import ConfigDict
 
 from socialjax.data.episodes import Episode
 from socialjax.judges.roles import JudgeSettings
-from socialjax.model.policy import PolicySettings
-from socialjax.model.scratch import ScratchSize
-from socialjax.rl.update import Optimizer
+from socialjax.methods.common.learning import Learning
 from socialjax.runtime.errors import UserError
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.training.grpo import GrpoSettings
-from socialjax.training.saved import pinned_step, policy_settings
+from socialjax.training.saved import pinned_step
 from socialjax.training.seats import Seat
-from socialjax.training.stage import Schedule, require_at_least
+from socialjax.training.stage import require_at_least
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    policy: PolicySettings
-    scratch: ScratchSize
-    sampler: SamplerSettings
-    eval_sampler: SamplerSettings
-    sft: Schedule
-    grpo: GrpoSettings
+class Settings(Learning):
     teacher: Seat | None
     partner: Seat | None  # None is self-play
     judge: JudgeSettings | None
@@ -34,23 +24,11 @@ class Settings:
     @classmethod
     def from_config(cls, config: ConfigDict) -> "Settings":
         fields = config.to_dict()
-        require_at_least(0, "eval.", validation_size=config.eval.validation_size)
-        require_at_least(1, "eval.", every=config.eval.every, batch_size=config.eval.batch_size)
-        require_at_least(1, "checkpoint.", **fields["checkpoint"])
         require_at_least(1, "episodes.", count=config.episodes.count)
-        require_at_least(1, "data.", max_prompt_tokens=config.data.max_prompt_tokens)
         if config.data.max_turns is not None:
             require_at_least(2, "data.", max_turns=config.data.max_turns)
-        if config.grpo.steps and not config.sampler.temperature > 0:
-            raise UserError("GRPO needs samples that differ. Set sampler.temperature above 0.")
-        sampler = SamplerSettings(**fields["sampler"])
         return cls(
-            policy=policy_settings(fields["model"]),
-            scratch=ScratchSize(**fields["model"]["scratch"]),
-            sampler=sampler,
-            eval_sampler=SamplerSettings(sampler.max_new_tokens, config.eval.temperature),
-            sft=Schedule.of("sft", fields["sft"]),
-            grpo=GrpoSettings(**fields["grpo"] | {"optimizer": Optimizer(**fields["grpo"]["optimizer"])}),
+            **Learning.read(config),
             teacher=_seat("teacher", fields),
             partner=_seat("partner", fields),
             judge=JudgeSettings(**fields["judge"]) if config.judge.model or config.judge.url else None,

@@ -10,21 +10,19 @@ from socialjax.data.questions import STAGES, Question
 from socialjax.evaluation import intervals, scoring, tables
 from socialjax.evaluation.prompting import describe
 from socialjax.evaluation.responders import by_generation
+from socialjax.methods.common.learning import Vocabulary, finish
 from socialjax.methods.social_r1 import sip_heads
 from socialjax.methods.social_r1.datasets import Datasets
 from socialjax.methods.social_r1.rollout import QuestionRollout, check_prompts
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.methods.social_r1.terms import prepare_terms
-from socialjax.model import scratch
-from socialjax.model.policy import Policy, load_policy
-from socialjax.runtime.files import write_json
+from socialjax.model.policy import Policy
 from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.run_folder import flatten
 from socialjax.training.grpo import reinforce
 from socialjax.training.opening import open_training
 from socialjax.training.reuse import GRPO, SFT, START, Stage
-from socialjax.training.saved import SCRATCH, base_model
 from socialjax.training.sft import fine_tune
 from socialjax.training.stage import Run, Validation
 
@@ -39,11 +37,7 @@ def train(config: ConfigDict, workdir: str | AnyPath) -> dict:
     announce_devices(mesh)
     _announce_departures(config, settings)
     with open_training(config.to_dict(), workdir, _stages(config, settings), ["data.max_prompt_tokens"]) as run:
-        folder = run.folder
-        if config.model.name == SCRATCH and not (folder / "base" / "config.json").exists():
-            _create_scratch_model(folder / "base", settings, data, config.seed)
-        name = base_model(folder, config.model.name)
-        policy = load_policy(name, settings.policy, mesh, train=True, seed=config.seed)
+        policy = settings.load_policy(run, mesh, lambda: _vocabulary(settings, data))
         records = _run_stages(run, policy, config, settings, data, mesh)
         return _report(run, config, settings, records)
 
@@ -108,22 +102,16 @@ def _report(run: Run, config: ConfigDict, settings: Settings, records: Mapping[s
         start = "warm_start" if "warm_start" in records else "base"
         results["grpo_gain"] = scoring.paired_gain(records[start], records["grpo"])
         print(f"GRPO against {start}, paired: {intervals.percent(results['grpo_gain'], '+')} points")
-    best = run.checkpoints("best")
-    if (step := best.latest()) is not None:
-        results["best"] = {"step": step, "validation": best.info(step)}
-        print(f"Best on validation: GRPO step {step}, accuracy {results['best']['validation']['accuracy']:.1%}")
-    write_json(run.folder / "results.json", results)
-    print(f"Run folder: {run.folder}")
-    return results
+    return finish(run, results)
 
 
-def _create_scratch_model(folder: AnyPath, settings: Settings, data: Datasets, seed: int) -> None:
+def _vocabulary(settings: Settings, data: Datasets) -> Vocabulary:
     prompting = settings.prompting
     questions = [*data.warm_start[:1000], *data.train[:1000]]
     texts = [f"{describe(question)}\n{question.reasoning or ''}" for question in questions]
     tags = [f"<{end}{tag}>" for tag in (prompting.tag, "answer") for end in ("", "/")]
     phrases = [prompting.system, *tags, *(f"\n{stage}:" for stage in STAGES)]
-    scratch.create(folder, settings.scratch, texts, phrases, seed)
+    return texts, phrases
 
 
 def _announce_departures(config: ConfigDict, settings: Settings) -> None:

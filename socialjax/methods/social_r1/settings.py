@@ -8,19 +8,14 @@ from ml_collections import ConfigDict
 
 from socialjax.evaluation.prompting import Prompting
 from socialjax.judges.roles import JudgeSettings
+from socialjax.methods.common.learning import Learning
 from socialjax.methods.social_r1.ratings import RatingSettings
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Term
 from socialjax.methods.social_r1.sip_heads import saved_in
-from socialjax.model.policy import PolicySettings
-from socialjax.model.scratch import ScratchSize
-from socialjax.rl.update import Optimizer
 from socialjax.runtime.errors import UserError, suggest
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.plugins import load_function
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.training.grpo import GrpoSettings
 from socialjax.training.heads import Backbone
-from socialjax.training.saved import policy_settings
 from socialjax.training.stage import Schedule, require_at_least
 
 _STRUCTURE_SOURCES = ("head", "judge", "rule")
@@ -34,14 +29,8 @@ class HeadSettings:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    policy: PolicySettings
-    scratch: ScratchSize
+class Settings(Learning):
     prompting: Prompting
-    sampler: SamplerSettings
-    eval_sampler: SamplerSettings
-    sft: Schedule
-    grpo: GrpoSettings
     weights: Mapping[str, float]
     window: LengthWindow
     curriculum: Curriculum
@@ -56,20 +45,10 @@ class Settings:
         fields = config.to_dict()
         reward = fields["reward"]
         require_at_least(0, "reward.weights.", **reward["weights"])
-        require_at_least(0, "eval.", validation_size=config.eval.validation_size)
-        require_at_least(1, "eval.", every=config.eval.every, batch_size=config.eval.batch_size)
-        require_at_least(1, "checkpoint.", **fields["checkpoint"])
-        if config.grpo.steps and not config.sampler.temperature > 0:
-            raise UserError("GRPO needs samples that differ. Set sampler.temperature above 0.")
-        sampler, heads = SamplerSettings(**fields["sampler"]), _head_settings(fields)
+        heads = _head_settings(fields)
         return cls(
-            policy=policy_settings(fields["model"]),
-            scratch=ScratchSize(**fields["model"]["scratch"]),
+            **Learning.read(config),
             prompting=Prompting(**fields["prompt"]),
-            sampler=sampler,
-            eval_sampler=SamplerSettings(sampler.max_new_tokens, config.eval.temperature),
-            sft=Schedule.of("sft", fields["sft"]),
-            grpo=GrpoSettings(**fields["grpo"] | {"optimizer": Optimizer(**fields["grpo"]["optimizer"])}),
             weights=reward["weights"],
             window=LengthWindow(**reward["length"]),
             curriculum=Curriculum(**reward["curriculum"]),
