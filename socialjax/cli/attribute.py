@@ -21,11 +21,20 @@ def run(args: argparse.Namespace) -> None:
     from socialjax.cli.config import load_config
     from socialjax.evaluation.tables import print_table
     from socialjax.methods.savoir.attribute import attribute
+    from socialjax.report.examples import save_credited
+    from socialjax.report.page import write_report
+    from socialjax.runtime.files import write_json
+    from socialjax.runtime.paths import as_path
 
     config = load_config(args.config, args.overrides)
     if config.method != "savoir":
         raise UserError(f"Credit is SAVOIR's, and {args.config} is a config of {config.method}. Try savoir:cpu.")
     attributions = attribute(config, args.episodes, args.workdir, args.limit)
+    folder = as_path(args.workdir)
+    save_credited([one.episode for one in attributions], folder)
+    # These may change within a folder, so its config lacks them, and a report must name where they differ.
+    settings = {"judge": {"model": config.judge.model}, "utility": config.reward.weights.to_dict()}
+    write_json(folder / "results.json", {"data": args.episodes, "settings": settings})
     for one in attributions[:_SHOWN]:
         rows = [
             [str(row["turn"]), _shown("{:+.2f}", row["value"]), _shown("± {:.2f}", 1.96 * row["stderr"])]
@@ -35,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
         title = printable(f"{one.episode.id}: {one.episode.scenario.characters[one.seat].name}")
         print_table(title, ["turn", "value", "95% margin", "credit", "utterance"], rows)
     print(f"The credits of {len(attributions)} sides are in {args.workdir.rstrip('/')}/credits.jsonl")
+    write_report(folder)
 
 
 def _shown(form: str, number: float) -> str:

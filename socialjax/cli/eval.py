@@ -60,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from socialjax.data.dialogues import holds_dialogues
     from socialjax.data.sources import load_questions
+    from socialjax.report.page import write_report
 
     dialogues = holds_dialogues(args.data)
     if not dialogues:
@@ -76,3 +77,4 @@ def run(args: argparse.Namespace) -> None:
     else:
         from socialjax.cli.eval_questions import evaluate
     evaluate(args)
+    write_report(args.workdir)

@@ -13,6 +13,7 @@ from socialjax.evaluation.prompting import INSTRUCTION, Prompting
 from socialjax.evaluation.scoring import Record
 from socialjax.judges.roles import JudgeSettings
 from socialjax.model.policy import PolicySettings, load_policy
+from socialjax.report import examples
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import write_json
 from socialjax.runtime.http import ChatClient
@@ -48,6 +49,7 @@ def evaluate(args: argparse.Namespace) -> None:
 
         records = answer(questions, "records")
         results = {"data": args.data, "scores": scoring.summarise(records)}
+        examples.save_questions(questions, folder)
         _save(results, folder)  # now, since an analysis may stop at a cap on calls
         _print_scores(args, results["scores"])
         if args.analyse or judge or counts:

@@ -15,7 +15,7 @@ from socialjax.runtime import hosts
 from socialjax.runtime.paths import AnyPath, make_folder
 
 _BLUE, _ORANGE, _GREY = "#0072B2", "#D55E00", "#777777"  # Okabe and Ito's, which colour-blind readers tell apart
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name from outside may hold dollar signs
     "text.usetex": False,
     "font.size": 9,
@@ -48,7 +48,7 @@ def save_analyses(analyses: Mapping[str, Analysis], folder: AnyPath) -> list[Any
             path.unlink(missing_ok=True)
             if name in analyses:
                 make_folder(folder)
-                with matplotlib.rc_context(_STYLE), path.open("wb") as file:
+                with matplotlib.rc_context(STYLE), path.open("wb") as file:
                     figures[name](analyses[name]).savefig(file, format="png", dpi=200)
 
     hosts.on_first(write)

@@ -185,9 +185,13 @@ def _leaves(
 
 
 def _save_rollouts(run: Run, step: int, groups: Sequence[Group], policy: Policy) -> None:
+    """A line per sample. The first of each tree also holds the prompt."""
+    decode = policy.chat.decode
     samples = (
-        {"id": group.id, "text": policy.chat.decode(completion.tokens), "reward": float(group.rewards[index])}
+        {"id": group.id, "text": decode(completion.tokens), "reward": float(group.rewards[index])}
         | {name: float(values[index]) for name, values in group.terms.items()}
+        | dict(group.metrics)
+        | ({"prompt": decode(root.prompt)} if group is root and not index else {})
         for root in groups
         for group in (root, *root.branches)
         for index, completion in enumerate(group.completions)

@@ -1,0 +1,85 @@
+"""The numbers of a report: each row's means, and its paired differences from its start and from the reference."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from socialjax.evaluation import intervals
+from socialjax.evaluation.intervals import Estimate
+from socialjax.report import caveats
+from socialjax.report.measures import Item, Measure, Scored
+from socialjax.report.runs import Run
+from socialjax.report.variants import Seed, Variant, read_variants, short_names, stages_of
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.paths import AnyPath, as_path
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """What was not measured has no entry."""
+
+    variant: Variant
+    means: Mapping[Measure, Estimate]
+    differences: Mapping[Measure, Estimate]  # this row less the reference
+    gain: Estimate | None  # in the headline measure, over the model that GRPO started from
+    missing: Sequence[str]
+    unlike: Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    title: str
+    rows: Sequence[Row]
+    reference: Row
+    headline: Measure
+    run: Run | None  # if the report is on one plain folder
+
+    def measures(self, part: str) -> list[Measure]:
+        """Other than the headline."""
+        found = dict.fromkeys(
+            one for row in self.rows for one in row.means if one.part == part and one != self.headline
+        )
+        return list(found) if part != "category" else sorted(found) if len(found) > 1 else []
+
+
+def compare(names: Sequence[str | AnyPath]) -> Comparison:
+    if not names:
+        raise UserError("There is nothing to report on. Name a run folder or a sweep's.")
+    folders = [as_path(name) for name in names]
+    variants = read_variants(folders)
+    run, reference = variants[0].runs.get(None) if len(variants) == 1 else None, 0
+    if run and len(run.stages) > 1:
+        variants, reference = stages_of(run), len(run.stages) - 2
+    headline = next((scored.headline for one in variants for scored in one.scored.values()), Measure("score"))
+    rows = [_row(variant, variants[reference], headline, with_gain=not run) for variant in variants]
+    return Comparison(", ".join(short_names(folders)), rows, rows[reference], headline, run)
+
+
+def _row(variant: Variant, reference: Variant, headline: Measure, with_gain: bool) -> Row:
+    scored, means, differences = variant.scored, {}, {}
+    for measure in dict.fromkeys(measure for one in scored.values() for measure in one.values):
+        values = {seed: one.values.get(measure, {}) for seed, one in scored.items()}
+        if mean := _estimate(values, is_rate=measure.percent and measure.part != "training"):
+            means[measure] = mean
+        if variant is not reference and (difference := _difference(scored, reference.scored, measure)):
+            differences[measure] = difference
+    gain = _difference(scored, variant.started, headline) if with_gain else None
+    return Row(variant, means, differences, gain, caveats.missing(variant), caveats.unlike(variant, reference))
+
+
+def _difference(ours: Mapping[Seed, Scored], theirs: Mapping[Seed, Scored], measure: Measure) -> Estimate | None:
+    """Over the seeds and items that both have."""
+    changes = {}
+    for seed in theirs if None in ours else ours:
+        new, old = ours.get(seed, ours.get(None)), theirs.get(seed, theirs.get(None))
+        if new and old:
+            after, before = new.values.get(measure, {}), old.values.get(measure, {})
+            changes[seed] = {item: value - before[item] for item, value in after.items() if item in before}
+    return _estimate(changes)
+
+
+def _estimate(values: Mapping[Seed, Mapping[Item, float]], is_rate: bool = False) -> Estimate | None:
+    found = [(value, seed, item.cluster) for seed, own in values.items() for item, value in own.items()]
+    if not found:
+        return None
+    numbers, seeds, clusters = zip(*found, strict=True)
+    return intervals.across_seeds(numbers, seeds, clusters, is_rate)

@@ -1,0 +1,162 @@
+"""What a run measured, item by item, so that runs can be paired and their items clustered."""
+
+import collections
+import dataclasses
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from socialjax.data.episodes import Episode
+from socialjax.dialogue import negotiation
+from socialjax.dialogue.rules import ending
+from socialjax.evaluation.dialogues import _cluster, _dimensions
+from socialjax.evaluation.scoring import Record, _items
+
+Line = Mapping[str, Any]  # of a JSON Lines file
+
+
+class Measure(NamedTuple):
+    name: str
+    part: Literal["test", "category", "training"] = "test"
+    digits: int = 2
+    percent: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (%)" if self.percent else self.name
+
+
+class Item(NamedTuple):
+    cluster: str
+    key: str  # the same in every run that meets this item
+
+
+Values = dict[Measure, dict[Item, float]]  # what is missing has no entry
+
+
+@dataclasses.dataclass(frozen=True)
+class Scored:
+    """One model on one list of tasks."""
+
+    headline: Measure
+    values: Values
+    tasks: Mapping[Item, str]  # all that were set, also those that failed, each with a digest of its wording
+    conditions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    gaps: Mapping[str, int] = dataclasses.field(default_factory=dict)  # what has no score, by reason
+    surplus: int = 0  # tasks left from a higher limit, which results.json does not count
+
+
+def _rate(name: str) -> Measure:
+    return Measure(name, digits=1, percent=True)
+
+
+def of_questions(records: Sequence[Record], generated: bool) -> Scored:
+    accuracy = _rate("accuracy")
+    values: Values = collections.defaultdict(dict)
+    for key, item in _items(records).items():
+        for measure in (accuracy, accuracy._replace(name=item["category"] or "no category", part="category")):
+            values[measure][Item(item["cluster"], repr(key))] = item["correct"]
+    tasks = {Item(record["cluster"], record["id"]): record["digest"] for record in records}
+    for record in records:
+        if generated and not record["failed"]:
+            found = {_rate(name.replace("_", " ")): record[name] for name in ("format", "no_answer", "truncated")}
+            _add(values, Item(record["cluster"], record["id"]), found | {Measure("tokens", digits=1): record["tokens"]})
+    gaps = {"failed questions": sum(record["failed"] for record in records)}
+    return Scored(accuracy, dict(values), tasks, gaps=gaps)
+
+
+def of_dialogues(episodes: Sequence[Episode]) -> Scored:
+    """An item is a seat in a scenario, so self-play pairs with play against a partner."""
+    headline = Measure("points" if all(one.scenario.items for one in episodes) else "goal")
+    values: Values = collections.defaultdict(dict)
+    tasks: dict[Item, str] = {}
+    repeats: collections.Counter[tuple[str, int]] = collections.Counter()
+    dimensions = set()
+    for episode in sorted(episodes, key=lambda one: one.id):
+        scenario = episode.scenario
+        for seat in episode.seats:
+            repeats[scenario.id, seat] += 1
+            item = Item(_cluster(episode), f"{scenario.id}/{seat}/{repeats[scenario.id, seat]}")
+            tasks[item] = repr((scenario.situation, scenario.characters, scenario.relationship, scenario.items))
+            if not episode.failure:
+                scores = _dimensions(episode, seat)
+                dimensions |= scores.keys() - {"overall"}
+                _add(values, item, {Measure(name.replace("_", " ")): value for name, value in scores.items()})
+                _add(values, item, _conduct(episode, seat))
+    played = [one for one in episodes if not one.failure]
+    partners = {_partner(one) for one in episodes}
+    conditions = {
+        "partner": _listed(partners),
+        "rubric": _listed(dimensions),
+        "turn limit": _listed({str(one.scenario.max_turns) for one in episodes}),
+    }
+    if judges := {one.scored_by for one in episodes} - {""}:
+        conditions["judge"] = _listed(judges)
+    gaps = {
+        "failed episodes": len(episodes) - len(played),
+        "episodes that the judge failed on": sum(any(None in seat.values() for seat in one.scores) for one in played),
+        "episodes that no judge scored": sum(not one.scores for one in played),
+    }
+    return Scored(headline, dict(values), tasks, conditions, gaps)
+
+
+def _partner(episode: Episode) -> str:
+    if len(episode.seats) > 1:
+        return "self-play"
+    return episode.players[1 - episode.seats[0]] if len(episode.players) > 1 else "unnamed"
+
+
+def _conduct(episode: Episode, seat: int) -> dict[Measure, float | None]:
+    items, found = episode.scenario.items, {}
+    if items and episode.scores and len(episode.seats) == 1:
+        found[Measure("partner's points")] = episode.scores[1 - seat].get("points")
+    if items:
+        found[_rate("deals")] = ending(episode) == "deal"
+    invalid = negotiation.replay(episode.turns, items).invalid if items else ()
+    if own := [(index, turn) for index, turn in enumerate(episode.turns) if turn.seat == seat]:
+        found[_rate("valid turns")] = sum(not (turn.malformed or index in invalid) for index, turn in own) / len(own)
+        found[Measure("words a turn", digits=1)] = sum(len(turn.text.split()) for _, turn in own) / len(own)
+    return found | {Measure("turns", digits=1): len(episode.turns)}
+
+
+def of_credits(sides: Sequence[Line]) -> Scored:
+    headline = Measure("value")
+    values: Values = collections.defaultdict(dict)
+    tasks = {}
+    for side in sides:
+        for row in side["utterances"]:
+            item = Item(side["episode"], f"{side['seat']}/{row['turn']}")
+            tasks[item] = row["text"]
+            _add(values, item, {headline: row["value"], Measure("credit"): row["credit"]})
+            if row["value"] is not None and row["stderr"] is not None:
+                margin = 1.96 * row["stderr"]
+                _add(values, item, {Measure("95% margin"): margin, _rate("clear of 0"): abs(row["value"]) > margin})
+    return Scored(
+        headline, dict(values), tasks, gaps={"utterances without a value": len(tasks) - len(values[headline])}
+    )
+
+
+def of_training(steps: Sequence[Line], gated: bool) -> Values:
+    """Means over the last tenth of GRPO's steps. A run has one of each, so only seeds give them an interval."""
+    last = steps[-math.ceil(len(steps) / 10) :]
+    names = dict.fromkeys(name for line in last for name in line if name.partition("/")[0] == "reward")
+    measures = {name: Measure(reward_label(name), "training", 3) for name in names}
+    if gated:
+        measures["gate/goal"] = Measure("gate to goal", "training", 1, percent=True)
+    found = {measure: [x for line in last if (x := line.get(name)) is not None] for name, measure in measures.items()}
+    return {measure: {Item("", ""): statistics.fmean(values)} for measure, values in found.items() if values}
+
+
+def reward_label(metric: str) -> str:
+    return metric.removeprefix("reward/").replace("_", " ")
+
+
+def _add(values: Values, item: Item, found: Mapping[Measure, float | None]) -> None:
+    for measure, value in found.items():
+        if value is not None:
+            values[measure][item] = value
+
+
+def _listed(names: set[str]) -> str:
+    return ", ".join(sorted(names)) or "none"

@@ -1,0 +1,133 @@
+"""The HTML page, which holds all it needs and no script, and the files that are written with it."""
+
+import base64
+import functools
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+
+from socialjax.data.actions import write_turn
+from socialjax.report import curves, drawing, examples, formats, spans, tables
+from socialjax.report.comparison import Comparison, Row, compare
+from socialjax.report.measures import Measure
+from socialjax.report.runs import Run
+from socialjax.runtime import hosts
+from socialjax.runtime.paths import AnyPath, as_path, make_folder
+
+log = logging.getLogger(__name__)
+
+_SUFFIXES = {"terminal": "txt", "markdown": "md", "csv": "csv", "latex": "tex"}
+_SHOWN_OF_EACH = 2  # examples of a kind, where runs are compared
+
+
+def write_report(folder: str | AnyPath) -> None:
+    """Writes a run's or a sweep's report.html, and for a sweep also the tables and the plot. All hosts call it."""
+
+    def write() -> None:
+        try:
+            comparison = compare([folder])
+            save(comparison, as_path(folder), page_only=comparison.run is not None)
+            log.info("The report is in %s", as_path(folder) / "report.html")
+        except Exception as error:  # the work is done and saved, whatever went wrong here
+            log.warning("No report was written (%r). The results are safe, and `socialjax report` tries again.", error)
+
+    hosts.on_first(write)
+
+
+def save(comparison: Comparison, folder: AnyPath, page_only: bool = False) -> None:
+    texts = {"report.html": render(comparison, "page.html")}
+    if not page_only:
+        texts |= {f"table.{suffix}": formats.FORMATS[name](comparison) for name, suffix in _SUFFIXES.items()}
+    make_folder(folder)
+    for name, text in texts.items():
+        (folder / name).write_bytes(text.encode(errors="replace"))
+    if not page_only:
+        from socialjax.report.figure import comparison_png  # matplotlib's figures take a second to import
+
+        (folder / "comparison.png").write_bytes(comparison_png(comparison))
+
+
+def render(comparison: Comparison, template: str) -> str:
+    """`page.html` is a document, and `report.html` its body, whose styles apply only within it."""
+    run, rows, headline = comparison.run, comparison.rows, comparison.headline
+    differences = [tables.scaled(one, headline) if (one := row.differences.get(headline)) else None for row in rows]
+    context: dict[str, Any] = {
+        "comparison": comparison,
+        "about": _about(comparison),
+        "tables": tables.tables(comparison),
+        "whiskers": drawing.whiskers(differences) if any(differences) else None,
+        "panels": curves.panels(comparison),
+    }
+    if run:
+        context["examples"] = examples.read_examples(run, examples.SHOWN)
+        context |= {"held_out": _held_out(run), "analyses": _analyses(run)}
+    else:
+        context["variants"] = [
+            (row.variant.name, _fields(row, comparison.reference), *_sample_run(row)) for row in rows
+        ]
+    return _templates().get_template(template).render(context)
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("socialjax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"drawing": drawing, "colour": curves.colour, "dashed": curves.dashed}
+    templates.globals |= {"spans": spans.spans, "messages": spans.messages, "write_turn": write_turn}
+    templates.filters["figure"] = lambda number, form="z.2f": tables.ABSENT if number is None else format(number, form)
+    return templates
+
+
+def _about(comparison: Comparison) -> str:
+    runs = [run for row in comparison.rows[: 1 if comparison.run else None] for run in row.variant.runs.values()]
+    parts = []
+    for label, names in (("method", ["method"]), ("model", ["model.name", "model"]), ("partner", ["partner.model"])):
+        values = {str(value) for run in runs for name in names if (value := run.config.get(name))}
+        parts += [f"{label} {value}" for value in values if len(values) == 1]
+    if not comparison.run:
+        parts.append(f"{sum(bool(run.stages) for run in runs)} of {len(runs)} runs finished")
+    return " · ".join(parts)
+
+
+def _held_out(run: Run) -> tables.Table | None:
+    """How good the reward model is."""
+    rows = []
+    for name, found in run.results.get("heads", {}).items():
+        is_error = "error" in name or not isinstance(found, Mapping)  # SAVOIR's; Social-R1's are shares of pairs
+        found = found if isinstance(found, Mapping) else {"mean": found}
+        estimate: Any = {key: float("nan") if found.get(key) is None else found[key] for key in ("mean", "low", "high")}
+        measure = Measure(name) if is_error else Measure(f"better one preferred: {name}", digits=1, percent=True)
+        shown = tables.cell(None if found["mean"] is None else estimate, measure)
+        rows.append([tables.Cell(measure.label.replace("_", " ")), shown])
+    return tables.Table("The reward model on held-out data", [], rows) if rows else None
+
+
+def _analyses(run: Run) -> dict[str, str]:
+    """The plots that `eval` drew, as addresses that hold them."""
+    paths = {name: run.folder / "plots" / f"{name}.png" for name in run.results.get("analyses", {})}
+    found = {name: base64.b64encode(path.read_bytes()).decode() for name, path in paths.items() if path.exists()}
+    return {name: f"data:image/png;base64,{data}" for name, data in found.items()}
+
+
+def _fields(row: Row, reference: Row) -> Mapping[str, Any]:
+    """What sets a row apart."""
+    if row.variant.fields is not None:
+        return row.variant.fields
+    ours, theirs = (next(iter(one.variant.runs.values())).config for one in (row, reference))
+    return {
+        name: x for name, x in ours.items() if theirs.get(name, x) != x and name not in ("weights_written", "reuse")
+    }
+
+
+def _sample_run(row: Row) -> tuple[int | None, examples.Examples | None]:
+    for seed, run in row.variant.runs.items():
+        if run.stages:
+            return seed, examples.read_examples(run, _SHOWN_OF_EACH)
+    return None, None

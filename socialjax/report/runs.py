@@ -1,0 +1,115 @@
+"""Reading a folder of `train`, `eval` or `attribute`, in whatever state it is."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from socialjax.data.dialogues.native import read_record
+from socialjax.report import measures
+from socialjax.report.measures import Line, Scored
+from socialjax.runtime.files import read_json, read_lines
+from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.run_folder import flatten, read_config
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """An evaluation within a run."""
+
+    name: str
+    path: AnyPath
+    scored: Scored
+    trained: bool = False  # by GRPO
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    folder: AnyPath
+    config: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # flat
+    results: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    metrics: Sequence[Line] = ()
+    stages: Sequence[Stage] = ()  # in the order of training, and none unless the run has finished
+    trouble: str = ""  # why it has none
+
+    def steps(self, stage: str) -> list[Line]:
+        return [line for line in self.metrics if line["stage"] == stage]
+
+    @property
+    def gated(self) -> bool:
+        """TSR logs what the gate would choose also where an ablation overrules it."""
+        return self.config.get("reward.response", "gate") == "gate"
+
+
+def read_run(folder: AnyPath) -> Run:
+    config, done = flatten(read_config(folder)), (folder / "results.json").exists()
+    results = read_json(folder / "results.json") if done else {}
+    run = Run(folder, config, results, read_lines(folder / "metrics.jsonl"))
+    if "method" in config or "data" in config:
+        stages = _evaluations(run)
+    else:
+        sides = read_lines(path := folder / "credits.jsonl")
+        stages = [Stage("credits", path, measures.of_credits(sides))] if path.exists() else []
+    if not stages:
+        where = f" after {run.metrics[-1]['stage']} step {run.metrics[-1]['step']}" if run.metrics else ""
+        return dataclasses.replace(run, trouble=f"failed or unfinished{where}")
+    version = read_json(folder / "config.json").get("versions", {}).get("socialjax")
+    return dataclasses.replace(run, stages=[_completed(stage, run, version) for stage in stages])
+
+
+def _evaluations(run: Run) -> list[Stage]:
+    """Empty where results.json is absent, or from before the run was asked to go on."""
+    config, scores = run.config, run.results.get("scores")
+    if not scores:
+        return []
+    if "method" not in config:
+        listed = [("evaluation", run.folder / ("records.jsonl" if "mode" in config else "episodes.jsonl"), scores)]
+    else:
+        steps = config.get("grpo.steps")
+        names = {"base": ("base", "base"), "warm_start": ("warm start", "warm_start")}
+        names["grpo"] = (f"GRPO step {steps}", f"grpo_{steps}")
+        if steps and "grpo" not in scores:
+            return []
+        listed = [
+            (name, run.folder / "evals" / f"{file}.jsonl", scores[key])
+            for key, (name, file) in names.items()
+            if key in scores
+        ]
+    stages = []
+    for name, path, summary in listed:
+        lines = latest(read_lines(path))
+        count = summary["episodes"] if "episodes" in summary else summary["format"]["count"] + summary["failed"]
+        if len(lines) < count:
+            return []
+        if "episodes" in summary:
+            scored = measures.of_dialogues([read_record(line, "") for line in lines])
+        else:
+            scored = measures.of_questions(lines, generated=config.get("mode") != "likelihood")
+        scored = dataclasses.replace(scored, surplus=len(lines) - count)
+        stages.append(Stage(name, path, scored, trained=path.stem.startswith("grpo")))
+    return stages
+
+
+def latest(lines: Sequence[Line]) -> list[dict[str, Any]]:
+    """What was tried again stands in its file twice."""
+    return list({line["id"]: dict(line) for line in lines}.values())
+
+
+def _completed(stage: Stage, run: Run, version: str | None) -> Stage:
+    """With what the config and the metrics know."""
+    fields, scored = flatten(run.results.get("settings", {})) | dict(run.config), stage.scored
+    conditions = {
+        "judge": fields.get("judge.model") or "none",
+        "mode": fields.get("mode"),
+        "option order": {True: "shuffled", False: "as given"}.get(fields.get("shuffle_options", False)),
+        "temperature": fields.get("eval.temperature", fields.get("temperature")),
+        "token limit": fields.get("sampler.max_new_tokens", fields.get("max_new_tokens")),
+        "utility": {name.removeprefix("utility."): x for name, x in fields.items() if name.startswith("utility.")},
+        "socialjax version": version,
+        **scored.conditions,
+    }
+    if partner := scored.conditions.get("partner", fields.get("partner.model")):
+        conditions["partner"] = partner + f" at step {fields.get('partner.step')}" * bool(fields.get("partner.step"))
+    training = measures.of_training(run.steps("grpo"), run.gated) if stage.trained else {}
+    known = {name: str(value) for name, value in conditions.items() if value not in (None, {})}
+    scored = dataclasses.replace(scored, values=scored.values | training, conditions=known)
+    return dataclasses.replace(stage, scored=scored)

@@ -1,0 +1,74 @@
+"""The rows of a report: a sweep's variants, plain folders or, for a run by itself, its stages."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from socialjax.report.measures import Scored
+from socialjax.report.runs import Run, read_run
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.run_folder import is_run
+from socialjax.runtime.sweep_folder import Sweep, is_sweep, read_sweep
+
+Seed = int | None  # None for a plain folder, which pairs with every seed of a sweep
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    name: str
+    runs: Mapping[Seed, Run]
+    fields: Mapping[str, Any] | None = None  # what a sweep sets for it
+    stage: int = -1  # of each run
+
+    @property
+    def scored(self) -> dict[Seed, Scored]:
+        """Of the finished runs."""
+        return {seed: run.stages[self.stage].scored for seed, run in self.runs.items() if run.stages}
+
+    @property
+    def started(self) -> dict[Seed, Scored]:
+        """Before GRPO, of the finished runs that had it."""
+        return {seed: run.stages[-2].scored for seed, run in self.runs.items() if run.stages and run.stages[-1].trained}
+
+
+def read_variants(folders: Sequence[AnyPath]) -> list[Variant]:
+    variants: list[Variant] = []
+    for folder, name in zip(folders, short_names(folders), strict=True):
+        if is_sweep(folder):
+            variants += _of_sweep(read_sweep(folder), f"{name}/" if len(folders) > 1 else "")
+        elif is_run(folder):
+            variants.append(Variant(name, {None: read_run(folder)}))
+        else:
+            raise UserError(
+                f"{folder} is neither a run nor a sweep. Name a --workdir of train, eval, attribute or sweep."
+            )
+    return variants
+
+
+def stages_of(run: Run) -> list[Variant]:
+    return [Variant(stage.name, {None: run}, stage=index) for index, stage in enumerate(run.stages)]
+
+
+def short_names(folders: Sequence[AnyPath]) -> list[str]:
+    """As much of the end of each path as tells them apart."""
+    for depth in range(1, max(len(folder.parts) for folder in folders) + 1):
+        names = ["/".join(folder.parts[-depth:]) for folder in folders]
+        if len(set(names)) == len(names):
+            return names
+    raise UserError("A folder is named twice. Name each once.")
+
+
+def _of_sweep(sweep: Sweep, prefix: str) -> list[Variant]:
+    return [
+        Variant(prefix + name, {seed: _read_member(sweep.run(name, seed)) for seed in sweep.seeds}, fields)
+        for name, fields in sweep.variants.items()
+    ]
+
+
+def _read_member(folder: AnyPath) -> Run:
+    """One damaged run must not hide the others."""
+    try:
+        return read_run(folder) if is_run(folder) else Run(folder, trouble="not started, or refused")
+    except UserError as error:
+        return Run(folder, trouble=f"unreadable ({error})")
