@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 
 
@@ -10,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        help="a benchmark (tombench, sotopia:hard), generated stories (stories:test), a file, a folder or hf:NAME",
+        help="a benchmark (tombench, sotopia:hard), stories:test, a file, a folder, hf:NAME or tfds:NAME",
     )
     parser.add_argument("--limit", type=int, metavar="N", help="print a fixed, representative sample of N records")
 
@@ -24,10 +23,6 @@ def run(args: argparse.Namespace) -> None:
         records = (episodes.to_json(one if one.turns or one.failure else one.scenario) for one in loaded)
     else:
         records = (question.to_json() for question in load_questions(args.source, limit=args.limit))
-    try:
-        for record in records:
-            line = json.dumps(record, ensure_ascii=False) + "\n"
-            sys.stdout.buffer.write(line.encode(errors="backslashreplace"))  # UTF-8 whatever the locale
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:  # `| head` has seen enough; without this Python complains again as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for record in records:
+        sys.stdout.buffer.write(f"{json.dumps(record, ensure_ascii=False)}\n".encode())  # UTF-8 whatever the locale
+    sys.stdout.buffer.flush()

@@ -1,1 +1,1 @@
-"""Question records, readers, benchmark loaders and the story generator."""
+"""Questions and episodes, and where they come from. `sources` and `dialogues` are the ways in."""

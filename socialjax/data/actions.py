@@ -16,7 +16,7 @@ _MARKERS: dict[Kind, str] = {
     "leave": "[leave]",
 }
 _MARKED = re.compile(r"\[(non-?verbal(?: communication)?|action|none|leave)\]:?\s*(.*)", re.I | re.S)
-_PARTING = re.compile(r"(.*?)\s*\[leave\]\.?", re.I | re.S)
+_PARTING = re.compile(r"(.*)\[leave\]\.?", re.I | re.S)
 _PRIVATE_TAG = re.compile(r"<\s*(/?)\s*(think|thinking|strategy)\s*>", re.I)
 
 
@@ -31,7 +31,7 @@ def read_turn(seat: int, reply: str, truncated: bool = False) -> Turn:
         kind = next((kind for kind in _MARKERS if kind == marked[1].lower()), "non-verbal communication")
         public = "" if kind == "none" else marked[2]
     if parting := _PARTING.fullmatch(public):
-        kind, public = "leave", parting[1]
+        kind, public = "leave", parting[1].rstrip()
     malformed = not public and kind not in ("none", "leave")
     return Turn(seat, "none" if malformed else kind, public, private, malformed, truncated)
 

@@ -4,7 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from socialjax.runtime.errors import UserError
+
 FORMAT_VERSION = 1
+MAX_TURNS = 1000
 
 Kind = Literal["speak", "non-verbal communication", "action", "none", "leave"]
 KINDS: tuple[Kind, ...] = ("speak", "non-verbal communication", "action", "none", "leave")
@@ -35,6 +38,10 @@ class Scenario:
     max_turns: int = 20
     items: Mapping[str, int] = dataclasses.field(default_factory=dict)  # units to divide; they make it a negotiation
     walk_away: float = 0  # each side's points without a deal
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_turns <= MAX_TURNS:
+            raise UserError(f"max_turns is {self.max_turns}. It must be from 1 to {MAX_TURNS:,}.")
 
 
 @dataclasses.dataclass(frozen=True)

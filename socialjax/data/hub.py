@@ -1,37 +1,55 @@
 """Hugging Face data sets, on the hub or in a folder, as rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from socialjax.data.tables import Row
-from socialjax.runtime.errors import UserError, suggest
+from socialjax.data.rows import Row, choose_split
+from socialjax.runtime.errors import UserError
+
+# Not pandas's pickles, which some versions of `datasets` would run. It refuses loading scripts itself.
+_FORMATS = ("csv", "json", "parquet", "arrow")
+_MOST_COLUMNS = 1000
 
 
-def read_hub_rows(name: str, parts: Sequence[str] = ()) -> list[Row]:
+def read_rows(name: str, parts: Sequence[str] = ()) -> Iterator[Row]:
     """The rows of one split. `parts` is a config, a split or both; either may be left out where there is only one."""
     import datasets
 
     origin = ":".join(["hf", name, *parts])
-    parts = list(parts)
     try:
-        has_config = len(parts) == 2 or (parts and parts[0] in datasets.get_dataset_config_names(name))
-        config = parts.pop(0) if has_config else None
-        # By default the CSV reader turns an option that reads "None" or "NA" into an empty cell.
-        is_csv = datasets.load_dataset_builder(name, config).name == "csv"
-        settings = {"keep_default_na": False, "na_values": [""]} if is_csv else {}
-        splits = datasets.load_dataset(name, config, **settings)
+        splits, wanted = _open(name, parts)
     except Exception as error:  # datasets passes on whatever its readers and its HTTP client raise
+        cause = error.__cause__ if isinstance(error, datasets.exceptions.DatasetGenerationError) else error
         raise UserError(
-            f"{origin} could not be loaded ({error}). Check the name and the network, or download it and name the file."
+            f"{origin} could not be loaded ({cause}). Check the name and the network, or download it and name the file."
         ) from error
+    split = splits[choose_split(origin, list(map(str, splits)), wanted)]
+    # A class label is stored as an index into its names, and as -1 when withheld.
+    labels = {
+        column: dict(enumerate(feature.names))
+        for column, feature in split.features.items()
+        if isinstance(feature, datasets.ClassLabel)
+    }
+    for number, record in enumerate(split, 1):
+        yield Row(origin, f"row {number}", record | {name: one.get(record[name]) for name, one in labels.items()})
 
-    if not parts and len(splits) > 1:
-        raise UserError(f"{origin} has the splits {', '.join(splits)}. Name one, as in {origin}:{next(iter(splits))}.")
-    split = parts[0] if parts else next(iter(splits))
-    if split not in splits:
-        raise UserError(f"{origin}: there is no split {split!r}. {suggest(split, map(str, splits))}")
-    records = splits[split].to_list()
-    for column, feature in splits[split].features.items():
-        if isinstance(feature, datasets.ClassLabel):  # stored as an index into its names, and as -1 when withheld
-            for record in records:
-                record[column] = dict(enumerate(feature.names)).get(record[column])
-    return [Row(origin, f"row {number}", record) for number, record in enumerate(records, 1)]
+
+def _open(name: str, parts: Sequence[str]) -> tuple[Mapping[str, Any], Sequence[str]]:
+    """The splits, and what is left of `parts` without the config."""
+    import datasets
+
+    if Path(name, "dataset_dict.json").exists() or Path(name, "state.json").exists():  # written by save_to_disk
+        saved = datasets.load_from_disk(name)
+        return saved if isinstance(saved, dict) else {str(saved.split or "train"): saved}, parts
+    has_config = len(parts) == 2 or (len(parts) == 1 and parts[0] in datasets.get_dataset_config_names(name))
+    config = parts[0] if has_config else None
+    builder = datasets.load_dataset_builder(name, config)
+    if builder.name not in (*_FORMATS, "cache"):
+        raise ValueError(f"its format is {builder.name}, not one of {', '.join(_FORMATS)}")
+    settings: dict[str, Any] = {}
+    if builder.name == "csv":  # left alone, pandas reads "None" as an empty cell and "007" as 7
+        settings = {"keep_default_na": False, "na_values": [""]}
+        if builder.info.features is None:
+            settings["converters"] = dict.fromkeys(range(_MOST_COLUMNS), str)
+    return datasets.load_dataset(name, config, **settings), parts[has_config:]

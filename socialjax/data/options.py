@@ -1,11 +1,10 @@
 """Options and answers, in the many ways that people write them."""
 
-import ast
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from socialjax.data.cells import as_text, is_missing, parse_literal
 from socialjax.data.questions import LETTERS
 from socialjax.runtime.errors import UserError
 
@@ -15,34 +14,28 @@ ANSWER_STYLES = ("letter", "text", "0-based", "1-based")
 
 # "B", "option B", "(b)", or "B." followed by the option's text.
 _LETTER_ANSWER = re.compile(r"(?is)(?:option|answer|choice)?[ _]?[(\[（]?(?:([a-z])|([a-z])[.:)\]．：、）]+\s*(.*))")
+_NUMBER_ANSWER = re.compile(r"(?i)(?:option|answer|choice)?[ _]?\(?(\d{1,2})(?:[.]0*|\))?")
 
 
-def is_missing(value: Any) -> bool:
-    """True of null and of the NaN that pandas writes for it; never of text such as "None" or "NA"."""
-    return value is None or value != value
+def _label(name: str) -> str:
+    """The pattern of "A.", "a)", "(A)", "A:" and their Chinese forms. A number needs a space, or 1.5 would have one."""
+    return rf"(?i:[(\[（]({name})[)\]）][.:]?|({name})[.:)．：、）](?<!\d.(?=\S)))\s*"
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, list | dict):
-        raise UserError(f"expected text, found {str(value)[:60]}. Write it as one string.")
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if is_missing(value) else str(value).replace("\xa0", " ").strip()  # as pasted from a web page
-
-
-def _label(letter: str) -> str:
-    """The pattern of "A.", "a)", "(A)", "A:" and their Chinese forms."""
-    return rf"(?i:[(\[（]{letter}[)\]）][.:]?|{letter}[.:)．：、）])\s*"
+_ANY_LABEL = re.compile(_label(r"[A-Z]|\d\d?"))
 
 
 def parse_options(value: Any) -> tuple[str, ...]:
-    """The options, without their letters, from a list, a mapping by letter or a single string."""
-    value = _parse_literal(value)
-    if isinstance(value, list) and value and all(isinstance(item, dict) and "text" in item for item in value):
-        value = {"text": [item["text"] for item in value], "label": [item.get("label") for item in value]}
-    if isinstance(value, dict):
-        value = _in_label_order(value)
-    options = [as_text(item) for item in (value if isinstance(value, list) else _split(as_text(value)))]
+    return tuple(labelled_options(value).values())
+
+
+def labelled_options(value: Any) -> dict[str, str]:
+    """The options in order, by their own letters or numbers if they have them and else by letter.
+
+    `value` is a list, a mapping by label or a single string.
+    """
+    labels, texts = _labels_and_texts(parse_literal(value))
+    options = [as_text(text) for text in texts]
     while options and not options[-1]:
         options.pop()
     if not 2 <= len(options) <= len(LETTERS):
@@ -52,86 +45,102 @@ def parse_options(value: Any) -> tuple[str, ...]:
         )
     if "" in options:
         raise UserError(f"option {LETTERS[options.index('')]} is empty. Fill it in, or move the later ones up.")
-    # Only when all have one: a lone "A. Smith" is a name.
-    bare = [re.fullmatch(rf"{_label(LETTERS[i])}(.+)", option, re.DOTALL) for i, option in enumerate(options)]
-    return tuple(match[1] for match in bare if match) if all(bare) else tuple(options)
+    # Only when all have one, and they make a series: a lone "A. Smith" is a name.
+    found = [label for option in options if (label := _ANY_LABEL.match(option)) and option[label.end() :]]
+    written = {(label[1] or label[2]).upper(): label.string[label.end() :] for label in found}
+    if len(written) == len(options) and (order := _series(written)):
+        return {label: written[label] for label in order}
+    return dict(zip(labels, options, strict=False))
 
 
-def _parse_literal(value: Any) -> Any:
-    """A list or a mapping that was written into a text cell, as JSON or as Python prints it."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return parse(value.strip())
-            except (ValueError, SyntaxError, TypeError, RecursionError):
-                continue
-    return value
+def _labels_and_texts(value: Any) -> tuple[Sequence[str], Sequence[Any]]:
+    if isinstance(value, list) and value and all(isinstance(item, dict) and "text" in item for item in value):
+        value = {"text": [item["text"] for item in value], "label": [item.get("label") for item in value]}
+    if not isinstance(value, dict):
+        return LETTERS, value if isinstance(value, list) else _split(as_text(value))
+    labels, texts = list(value), list(value.values())
+    if isinstance(value.get("text"), list):
+        labels, texts = value.get("label") or [], value["text"]
+        if not isinstance(labels, list) or all(map(is_missing, labels)) or len(labels) != len(texts):
+            return LETTERS, texts
+    labels = [as_text(label).strip(" .()").upper() for label in labels]
+    if not (order := _series(labels)):
+        raise UserError(f"the options are labelled {', '.join(labels)}. Label them A, B, C, ..., or give a list.")
+    return order, [texts[labels.index(label)] for label in order]
 
 
-def _in_label_order(options: Mapping[str, Any]) -> list[Any]:
-    if isinstance(options.get("text"), list):
-        labels = options.get("label")
-        if not isinstance(labels, list) or not any(labels) or len(labels) != len(options["text"]):
-            return options["text"]
-        pairs = list(zip(labels, options["text"], strict=True))
-    else:
-        pairs = list(options.items())
-    by_label = {str(label).strip(" .()").upper(): text for label, text in pairs}
-    for order in (LETTERS, range(len(pairs)), range(1, len(pairs) + 1)):
-        expected = [str(label) for label in order[: len(pairs)]]
-        if set(expected) == set(by_label):
-            return [by_label[label] for label in expected]
-    raise UserError(f"the options are labelled {', '.join(by_label)}. Label them A, B, C, ..., or give a list.")
+def _series(labels: Collection[str]) -> list[str] | None:
+    """The labels in order, if they are A, B, C, ... or count from 0 or 1."""
+    orders = ([str(label) for label in all_[: len(labels)]] for all_ in (LETTERS, range(99), range(1, 99)))
+    return next((order for order in orders if sorted(order) == sorted(labels)), None)
 
 
 def _split(text: str) -> list[str]:
-    lines = [line for line in text.split("\n") if line.strip()]
-    if len(lines) > 1 and all(re.match(rf"\s*{_label('[A-Z]')}", line) for line in lines):
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if len(lines) > 1 and all(map(_ANY_LABEL.match, lines)):
         return lines
-    if first := re.match(_label("A"), text):
-        options, rest = [], text[first.end() :]
-        for letter in LETTERS[1:]:
-            # Labels are written alike, so that "Plan B." inside an option is no label among "A) ... B) ...".
-            label = re.escape(first[0].strip().replace("A", letter).replace("a", letter.lower()))
-            pieces = re.split(rf"[\s,;|，；]+{label}", rest)
-            if len(pieces) > 2:
-                raise UserError(f"the label {letter} stands twice among the options. Put each on a line of its own.")
-            if len(pieces) == 1:
-                break
-            options.append(pieces[0])
-            rest = pieces[1]
-        return [*options, rest]
-    # Never at commas: options hold them too often.
-    return lines if len(lines) > 1 else text.split("|" if "|" in text else ";")
+    if (first := re.match(_label("A|1"), text)) is None:
+        # Never at commas: options hold them too often.
+        return lines if len(lines) > 1 else text.split("|" if "|" in text else ";")
+    start = first[1] or first[2]
+    names = {"A": LETTERS, "a": LETTERS.lower(), "1": [str(number) for number in range(1, 27)]}[start]
+    # Labels are written alike, so that "Plan B." inside an option is no label among "A) ... B) ...".
+    labels = [first[0].strip().replace(start, name) for name in names]
+    before = [re.compile(rf"(?<=[\s,;|，；])(?={re.escape(label)}{'(?![0-9])' * (start == '1')})") for label in labels]
+    options, rest = [], text
+    for label, boundary in zip(labels[1:], before[1:], strict=True):
+        option, *later = boundary.split(rest)
+        if len(later) > 1:
+            raise UserError(f"the label {label} stands twice among the options. Put each on a line of its own.")
+        if not later:
+            break
+        options.append(option.rstrip(" \t\n,;|，；"))
+        rest = later[0]
+    if any(boundary.search(rest) for boundary in before[len(options) + 2 : len(options) + 3]):
+        raise UserError(f"the options skip the label {labels[len(options) + 1]} Add it, or put each on a line.")
+    if empty := [label for label, option in zip(labels, [*options, rest], strict=False) if option == label]:
+        raise UserError(f"option {empty[0]} is empty. Fill it in, or move the later ones up.")
+    return [*options, rest]
 
 
-def answer_readings(value: Any, options: Sequence[str]) -> dict[str, Answer]:
+def answer_readings(value: Any, options: Mapping[str, str]) -> dict[str, Answer]:
     """The answer's letters under each of ANSWER_STYLES that fits it. One row alone may fit several."""
-    value = _parse_literal(value) if value not in options else value
+    texts, letters = list(options.values()), LETTERS[: len(options)]
+    value = parse_literal(value) if value not in texts else value
     if isinstance(value, list):
-        parts = [answer_readings(as_text(part), options) for part in value]
-        styles = [style for style in ANSWER_STYLES if parts and all(style in part for part in parts)]
-        return {style: tuple(sorted({letter for part in parts for letter in part[style]})) for style in styles}
+        return _list_readings(value, options)
 
-    text, letters = as_text(value), LETTERS[: len(options)]
+    text = as_text(value)
     readings: dict[str, Answer] = {}
     if match := _LETTER_ANSWER.fullmatch(text):
         index = letters.find((match[1] or match[2]).upper())
-        if index >= 0 and _loosely(match[3] or options[index]) == _loosely(options[index]):
+        if index >= 0 and _loosely(match[3] or texts[index]) == _loosely(texts[index]):
             readings["letter"] = letters[index]
-    same = [i for i, option in enumerate(options) if option == text]
-    same = same or [i for i, option in enumerate(options) if _loosely(option) == _loosely(text)]
+    same = [i for i, option in enumerate(texts) if option == text]
+    same = same or [i for i, option in enumerate(texts) if _loosely(option) == _loosely(text)]
     if len(same) == 1:
         readings["text"] = letters[same[0]]
-    if number := re.fullmatch(r"(\d{1,2})([.]0+)?", text):
-        for base in (0, 1):
+    if number := _NUMBER_ANSWER.fullmatch(text):
+        first = next(iter(options))  # options that are numbered say where counting starts
+        for base in [int(first)] if first.isdigit() else [0, 1]:
             if 0 <= int(number[1]) - base < len(options):
                 readings[f"{base}-based"] = letters[int(number[1]) - base]
     if not readings:
-        several = list(text) if re.fullmatch("[A-Z]+", text) else re.split(r"\s*(?:[,;|&]|\band\b)\s*", text)
-        if len(several) > 1 and all(re.fullmatch("[A-Za-z]", part) for part in several):
-            return answer_readings(several, options)
+        several = list(text) if re.fullmatch("[A-Z]+", text) else re.split(r"[,;|&]|\band\b", text)
+        if len(several) > 1 and all(re.fullmatch("[A-Za-z]", part.strip()) for part in several):
+            return _list_readings(several, options)
     return readings
+
+
+def _list_readings(value: Sequence[Any], options: Mapping[str, str]) -> dict[str, Answer]:
+    if len(value) == len(options) and all(mark in (0, 1) for mark in value):  # a mark for each option
+        marked = tuple(letter for letter, mark in zip(LETTERS, value, strict=False) if mark)
+        could_be_numbers = len(value) == len(set(value)) and not isinstance(value[0], bool)
+        return {"letter": marked[0] if len(marked) == 1 else marked} if marked and not could_be_numbers else {}
+    parts = [answer_readings(as_text(part), options) for part in value]
+    styles = [style for style in ANSWER_STYLES if parts and all(style in part for part in parts)]
+    chosen = {style: [letter for part in parts for letter in part[style]] for style in styles}
+    return {style: tuple(sorted(letters)) for style, letters in chosen.items() if len(set(letters)) == len(letters)}
 
 
 def _loosely(text: str) -> str:

@@ -2,23 +2,25 @@
 
 import itertools
 import json
-import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from socialjax.data.options import ANSWER_STYLES, Answer, answer_readings, as_text, is_missing, parse_options
+from socialjax.data.cells import Aliases, Hints, as_text, find_columns, is_missing, parse_literal, plain, warn_once
+from socialjax.data.options import ANSWER_STYLES, Answer, answer_readings, labelled_options
 from socialjax.data.questions import Question
-from socialjax.data.tables import Row
+from socialjax.data.rows import Row
 from socialjax.runtime.errors import UserError, suggest
 
-# Each field's other names, in lower case and without punctuation. A column with the field's own name comes first.
-ALIASES = {
+ALIASES: Aliases = {
     "id": ("qid", "uid", "questionid", "itemid"),
     "story": ("context", "scenario", "passage", "narrative", "situation", "storytext"),
     "question": ("query", "questiontext", "prompt"),
     "options": ("choices", "answerchoices", "answeroptions", "candidates", "endings"),
-    "answer": ("label", "gold", "goldlabel", "goldanswer", "answerkey", "correct", "correctanswer", "correctoption"),
+    "answer": (
+        *("label", "gold", "goldlabel", "goldanswer", "answerkey", "answerindex", "answeridx", "target"),
+        *("correct", "correctanswer", "correctoption", "correctchoice"),
+    ),
     "category": ("dimension", "ability"),
     "group": (),
     "cluster": ("storyid",),
@@ -26,42 +28,30 @@ ALIASES = {
     "reasoning": ("rationale",),
     "meta": (),
 }
+HINTS = (*ALIASES, "answer_as")
 _OPTION_COLUMN = re.compile(r"(?:answer|option|choice|opt|ans|ending)([a-z]|\d+)|([a-z])")
-
-# What a user may say about a source: a field's column ("" for none), and `answer_as`, one of ANSWER_STYLES.
-Hints = Mapping[str, str]
-
-
-def parse_hints(text: str) -> Hints:
-    """Reads "story=text,answer_as=1-based"."""
-    hints = {}
-    for item in filter(None, text.split(",")):
-        field, equals, value = (part.strip() for part in item.partition("="))
-        if not equals or field not in (*ALIASES, "answer_as"):
-            raise UserError(f"{item!r} after :: is not FIELD=COLUMN. {suggest(field, [*ALIASES, 'answer_as'])}")
-        if field == "answer_as" and value not in ANSWER_STYLES:
-            raise UserError(f"answer_as cannot be {value!r}. {suggest(value, ANSWER_STYLES)}")
-        hints[field] = value
-    return hints
 
 
 def is_header(names: Sequence[str], hints: Hints) -> bool:
     """Whether two of the main fields are among the names, which is enough to tell a header from a title."""
-    plain = {_plain(name) for name in names} - {""}
+    given = {plain(name) for name in names} - {""}
     main = ("story", "question", "options", "answer")
-    return sum(bool(plain & {field, *ALIASES[field], _plain(hints.get(field, ""))}) for field in main) >= 2
+    return sum(bool(given & {field, *ALIASES[field], plain(hints.get(field, ""))}) for field in main) >= 2
 
 
-def to_questions(rows: Sequence[Row], hints: Hints) -> list[Question]:
+def to_questions(rows: Iterable[Row], hints: Hints) -> list[Question]:
     """One question for every row, or a UserError that names the first row at fault."""
+    if (style := hints.get("answer_as")) not in (None, *ANSWER_STYLES):
+        raise UserError(f"answer_as cannot be {style!r}. {suggest(str(style), ANSWER_STYLES)}")
     questions: list[Question] = []
     places: dict[str, str] = {}
     for _, same_origin in itertools.groupby(rows, lambda row: row.origin):
         table = list(same_origin)
         records = _read_table(table, hints)
-        answers = _settle_answers(table, records, hints.get("answer_as"))
+        answers = _settle_answers(table, records, style)
         for row, record, answer in zip(table, records, answers, strict=True):
-            question = Question(**{"id": f"item-{len(questions) + 1}", **record, "answer": answer})
+            settled = {"options": tuple(record["options"].values()), "answer": answer}
+            question = Question(**{"id": f"item-{len(questions) + 1}", **record, **settled})
             if question.id in places:
                 raise UserError(
                     f"{row.where}: the id {question.id!r} is already used at {places[question.id]}. "
@@ -70,10 +60,6 @@ def to_questions(rows: Sequence[Row], hints: Hints) -> list[Question]:
             places[question.id] = row.where
             questions.append(question)
     return questions
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def _read_table(table: Sequence[Row], hints: Hints) -> list[dict[str, Any]]:
@@ -93,29 +79,13 @@ def _read_table(table: Sequence[Row], hints: Hints) -> list[dict[str, Any]]:
             if record["story"] is None:
                 raise UserError(f"{row.where}: there is no story, while other rows have one. Write it in every row.")
     elif "story" not in hints:
-        logging.getLogger(__name__).warning("%s has no stories, so its questions are asked alone.", table[0].origin)
+        warn_once(f"{table[0].origin} has no stories, so its questions are asked alone.")
     return [record | {"story": record["story"] or ""} for record in records]
 
 
 def _find_columns(names: Sequence[str], hints: Hints) -> tuple[dict[str, str], list[str]]:
     """The column of each field that has one, and the columns that hold an option each."""
-    columns = {}
-    hinted = {_plain(hints[field]) for field in ALIASES if hints.get(field)}
-    for field, aliases in ALIASES.items():
-        if field in hints:
-            found = [name for name in names if hints[field] and _plain(name) == _plain(hints[field])]
-            if hints[field] and not found:
-                raise UserError(f"there is no column {hints[field]!r}. {suggest(hints[field], names)}")
-        else:
-            free = [name for name in names if _plain(name) not in hinted]
-            found = [name for name in free if _plain(name) == field] or [n for n in free if _plain(n) in aliases]
-        if len(found) > 1:
-            raise UserError(
-                f"both {found[0]!r} and {found[1]!r} could be the {field}. "
-                f"Rename one, or append ::{field}={found[0]} to the source."
-            )
-        if found:
-            columns[field] = found[0]
+    columns = find_columns(names, ALIASES, hints)
     others = [name for name in names if name not in columns.values()]
     option_columns = [] if "options" in columns else _option_columns(others)
     others = [name for name in others if name not in option_columns]
@@ -135,7 +105,7 @@ def _find_columns(names: Sequence[str], hints: Hints) -> tuple[dict[str, str], l
 def _option_columns(names: Sequence[str]) -> list[str]:
     ranked = []
     for name in names:
-        if match := _OPTION_COLUMN.fullmatch(_plain(name)):
+        if match := _OPTION_COLUMN.fullmatch(plain(name)):
             label = match[1] or match[2]
             ranked.append((int(label) if label.isdigit() else ord(label) - ord("a"), not match[1], name))
     # A bare letter is an option only where no column says so in words, and only as part of A, B, C, ...
@@ -148,7 +118,7 @@ def _option_columns(names: Sequence[str]) -> list[str]:
 
 
 def _read_row(cells: Mapping[str, Any], columns: Mapping[str, str], option_columns: Sequence[str]) -> dict[str, Any]:
-    """The fields of a Question, with the answer still as it was written."""
+    """The fields of a Question, with the options still by label and the answer as it was written."""
     given = {field: cells[name] for field, name in columns.items() if not is_missing(cells[name])}
     for field in ("question", "answer"):
         if not str(given.get(field, "")).strip():
@@ -157,11 +127,11 @@ def _read_row(cells: Mapping[str, Any], columns: Mapping[str, str], option_colum
     if isinstance(story, list):  # a sentence or a turn each
         story = "\n".join(map(as_text, story))
     used = {*columns.values(), *option_columns}
-    meta = {name: value for name, value in cells.items() if name not in used and not is_missing(value)}
-    meta |= _read_meta(given.pop("meta", {}))
+    meta = {name: value for name, value in cells.items() if name not in used and not is_missing(value) and value != ""}
+    meta |= _read_meta(given.pop("meta", None) or {})
     return {field: text for field, value in given.items() if (text := as_text(value))} | {
         "story": None if story is None else as_text(story),
-        "options": parse_options([cells[name] for name in option_columns] or options),
+        "options": labelled_options([cells[name] for name in option_columns] or options),
         "answer": answer,
         "meta": json.loads(json.dumps(meta, default=str)),  # dates become text, so that any record can be written out
     }
@@ -169,8 +139,8 @@ def _read_row(cells: Mapping[str, Any], columns: Mapping[str, str], option_colum
 
 def _read_meta(value: Any) -> dict[str, Any]:
     try:
-        parsed = json.loads(value) if isinstance(value, str) else value
-    except ValueError:
+        parsed = parse_literal(value)
+    except UserError:
         parsed = None
     return parsed if isinstance(parsed, dict) else {"meta": value}
 

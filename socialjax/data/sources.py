@@ -1,29 +1,31 @@
-"""The one way in: from the name of a source to its questions.
+"""From the name of a source to its questions: a benchmark, generated stories or a `Location`."""
 
-A source is a benchmark (`tombench:zh`), generated stories (`stories:train`), a file or folder, or
-`hf:NAME[:config][:split]`. The last two take hints after `::`, as in `mine.csv::story=text,answer_as=1-based`.
-"""
-
-import dataclasses
 import functools
-import hashlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from socialjax.data import benchmarks, dialogues, records, stories, subsets, tables
-from socialjax.data.hub import read_hub_rows
+from socialjax.data import benchmarks, dialogues, records, stories, subsets
+from socialjax.data.locations import Location, locate, not_found
 from socialjax.data.questions import Question
-from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.errors import UserError
 
 
-@dataclasses.dataclass(frozen=True)
-class _Source:
-    kind: Literal["benchmark", "stories", "hub", "path"]
+class _BuiltIn(NamedTuple):
+    kind: Literal["benchmark", "stories"]
     name: str
-    parts: tuple[str, ...] = ()  # what follows the name: a variant, or a config and a split
-    hints: records.Hints = dataclasses.field(default_factory=dict)
+    parts: tuple[str, ...]  # the variant or the split
+
+
+_BUILT_IN = {
+    **{name: _BuiltIn("benchmark", name, one.variants[:1]) for name, one in benchmarks.BENCHMARKS.items()},
+    **{
+        f"{name}:{variant}": _BuiltIn("benchmark", name, (variant,))
+        for name, one in benchmarks.BENCHMARKS.items()
+        for variant in one.variants
+    },
+    **{f"{name}:{split}": _BuiltIn("stories", name, (split,)) for name in stories.NAMES for split in stories.SPLITS},
+}
 
 
 def load_questions(source: str, *, limit: int | None = None) -> Sequence[Question]:
@@ -31,18 +33,16 @@ def load_questions(source: str, *, limit: int | None = None) -> Sequence[Questio
 
     Generated stories are made on demand and may be very many: index them, do not copy them.
     """
-    if limit is not None and limit < 1:
-        raise UserError(f"The limit must be at least 1, not {limit}. Leave it out to read everything.")
+    subsets.check_limit(limit)
     parsed = _parse(source)
-    if parsed.kind == "stories":
-        return stories.load(parsed.name, parsed.parts[0], limit)
-    if parsed.kind == "benchmark":
-        questions = benchmarks.BENCHMARKS[parsed.name].load(parsed.parts[0])
-    elif parsed.kind == "hub":
-        questions = records.to_questions(read_hub_rows(parsed.name, parsed.parts), parsed.hints)
-    else:
-        rows = tables.read_rows(Path(parsed.name), functools.partial(records.is_header, hints=parsed.hints))
+    if isinstance(parsed, Location):
+        parsed.check_hints(records.HINTS)
+        rows = parsed.rows(functools.partial(records.is_header, hints=parsed.hints))
         questions = records.to_questions(rows, parsed.hints)
+    elif parsed.kind == "stories":
+        return stories.load(parsed.name, parsed.parts[0], limit)
+    else:
+        questions = benchmarks.BENCHMARKS[parsed.name].load(parsed.parts[0])
     if not questions:
         raise UserError(f"{source} holds no questions. Add some, or name another source.")
     return questions if limit is None else subsets.subsample(questions, limit)
@@ -50,15 +50,8 @@ def load_questions(source: str, *, limit: int | None = None) -> Sequence[Questio
 
 def fingerprint(source: str) -> str | None:
     """A digest of what a local file or folder holds, wherever it lies. None for every other source."""
-    if source.partition(":")[0] in {name.partition(":")[0] for name in dialogues.NAMES}:
-        return None
-    parsed = _parse(source)
-    if parsed.kind != "path":
-        return None
-    digest = hashlib.sha256()
-    for file in tables.data_files(Path(parsed.name)):
-        digest.update(hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest()
+    location = None if source in _BUILT_IN or source in dialogues.NAMES else locate(source)
+    return location.fingerprint() if location else None
 
 
 def overlap(trained_on: str, other: str) -> bool:
@@ -107,40 +100,12 @@ def split_validation(source: str, size: int) -> tuple[Sequence[Question], Sequen
     return train, validation
 
 
-def _parse(source: str) -> _Source:
-    location, _, hint_text = source.partition("::")
-    hints = records.parse_hints(hint_text)
-    name, *parts = location.split(":")
-    if name == "hf" and parts:
-        if len(parts) > 3 or not all(parts):
-            raise UserError(f"{location!r} is not a data set's name. Write hf:NAME[:config][:split].")
-        return _Source("hub", os.path.expanduser(parts[0]), tuple(parts[1:]), hints)
-
+def _parse(source: str) -> _BuiltIn | Location:
     # Built-in names come first, so that a stray folder cannot stand in for a benchmark; ./tombench names the folder.
-    known: dict[str, _Source] = {}
-    for key, benchmark in benchmarks.BENCHMARKS.items():
-        known[key] = _Source("benchmark", key, benchmark.variants[:1])
-        known |= {f"{key}:{part}": _Source("benchmark", key, (part,)) for part in benchmark.variants}
-    for key in stories.NAMES:
-        known |= {f"{key}:{split}": _Source("stories", key, (split,)) for split in stories.SPLITS}
-    if location in known:
-        if hints:
-            raise UserError(f"{location} has fixed columns. Remove '::{hint_text}'.")
-        return known[location]
-
-    if location in dialogues.NAMES:
-        raise UserError(f"{location} holds dialogues, and questions are needed here. Try stories:train or tombench.")
-
-    path = os.path.expanduser(location)
-    if os.path.exists(path):
-        return _Source("path", path, hints=hints)
-    if variants := [key for key in known if key.startswith(f"{name}:")]:
-        raise UserError(f"There is no source {location!r}. Choose from: {', '.join(variants)}.")
-    if os.sep in path or Path(path).suffix:
-        folder = Path(path).parent
-        nearby = [str(file) for file in folder.glob("*") if file.suffix.lower() in tables.SUFFIXES][:20]
-        remedy = suggest(path, nearby) if nearby else "Check the path; a Hugging Face data set is written hf:NAME."
-        raise UserError(f"There is no file or folder {location!r}. {remedy}")
-    raise UserError(
-        f"{location!r} is neither a known source nor a file. {suggest(location.lower(), [*known, *dialogues.NAMES])}"
-    )
+    if source in _BUILT_IN:
+        return _BUILT_IN[source]
+    if source in dialogues.NAMES:
+        raise UserError(f"{source} holds dialogues, and questions are needed here. Try stories:train or tombench.")
+    if source.partition("::")[0] not in _BUILT_IN and (location := locate(source)):
+        return location
+    raise not_found(source, [*_BUILT_IN, *dialogues.NAMES])

@@ -1,10 +1,16 @@
-"""Seeded parts of a question set, which never cut through items that belong together."""
+"""Seeded parts of a data set, which never cut through items that belong together."""
 
 import collections
 import random
 from collections.abc import Callable, Iterable, Sequence
 
 from socialjax.data.questions import Question
+from socialjax.runtime.errors import UserError
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise UserError(f"The limit must be at least 1, not {limit}. Leave it out to read everything.")
 
 
 def subsample(questions: Sequence[Question], limit: int) -> list[Question]:

@@ -17,7 +17,7 @@ INSTRUCTION = (
 
 _OFFER = re.compile(r"\boffer\**:[\s*]*I get\b([^.!?\n]*(?:\.\d[^.!?\n]*)?)", re.I)
 _ACCEPT = re.compile(r"(?:^|[.!?,\n])[ \t\"“*]{0,4}(?:I\s+)?accept[.!\"”*]*\s*\Z", re.I)
-_TRIMMINGS = re.compile(r"(?:, ?please)?[\"”*]*\Z")
+_PLEASE = re.compile(r", ?please\Z")
 _AMOUNT = re.compile(r"(\d{1,9})\s+(.+?)\s*")
 
 
@@ -54,7 +54,9 @@ def _read_share(text: str, items: Share) -> Share | None:
     names = {form: item for item in items for form in (f"{item.lower()}s", item.lower().removesuffix("s"))}
     names |= {item.lower(): item for item in items}
     share: dict[str, int] = {}
-    for part in re.split(r"\s*(?:,\s*and|,|\band)\s*(?=\d)", _TRIMMINGS.sub("", text.strip().lower())):
+    # Single spaces, as the patterns would take quadratic time on a long run of them.
+    text = _PLEASE.sub("", " ".join(text.lower().split()).rstrip('"”*'))
+    for part in re.split(r"\s*(?:,\s*and|,|\band)\s*(?=\d)", text):
         amount = _AMOUNT.fullmatch(part)
         item = names.get(amount[2]) if amount else None
         if not amount or item is None or item in share or int(amount[1]) > items[item]:

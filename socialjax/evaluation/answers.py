@@ -43,7 +43,8 @@ def read_reply(text: str, options: Sequence[str], tag: str) -> Reading:
 def read_choice(text: str, options: Sequence[str]) -> frozenset[str]:
     """Understands `B`, `(B)`, `A, C`, `B. the box` and an option's whole text. It never hunts for a letter in prose."""
     letters = LETTERS[: len(options)]
-    text = _LEAD_IN.sub("", unicodedata.normalize("NFKC", text).replace("*", "").strip())
+    # Single spaces, as the patterns would take quadratic time on a long run of them.
+    text = _LEAD_IN.sub("", " ".join(unicodedata.normalize("NFKC", text).replace("*", "").split()))
 
     def spelled(words: str) -> set[str]:
         return {letter for letter, option in zip(letters, options, strict=True) if _plain(option) == _plain(words)}

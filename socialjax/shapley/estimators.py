@@ -19,6 +19,9 @@ from socialjax.shapley.gaussian_process import gaussian_process
 from socialjax.shapley.kernel_shap import exact, kernel_shap
 
 ESTIMATORS = ("kernel_shap", "gaussian_process")
+MAX_PLAYERS = 128
+# Memory is quadratic in the coalitions. A game that is evaluated whole has the larger limit under either estimator.
+MAX_COALITIONS = {"kernel_shap": 16_384, "gaussian_process": 2_048}
 _DESIGNS = {"kernel_shap": extremes_first, "gaussian_process": most_informative}
 _FITS = {"kernel_shap": kernel_shap, "gaussian_process": gaussian_process}
 # Batches are of a fixed size, so that another number of games compiles nothing. A lone game pays for the padding.
@@ -67,14 +70,22 @@ def paper_budget(n: int) -> int:
     return min(12 * n + 2, 200)
 
 
-def choose_coalitions(n: int, budget: int, seed: int, estimator: str) -> Bool[np.ndarray, "coalitions n"]:
-    """Distinct coalitions, the empty and the full one first. They come in pairs, so an odd budget leaves one unused."""
+def check_budget(n: int, budget: int, estimator: str) -> None:
     _check_estimator(estimator)
-    if not isinstance(n, numbers.Integral) or n < 1:
-        raise UserError(f"n is the number of players: give a whole number from 1 up, not {n!r}.")
+    if not isinstance(n, numbers.Integral) or not 1 <= n <= MAX_PLAYERS:
+        raise UserError(f"n is the number of players: give a whole number from 1 up to {MAX_PLAYERS}, not {n!r}.")
     n = int(n)
     if not isinstance(budget, numbers.Integral) or budget < least_budget(n):
         raise UserError(f"{n} players need a whole budget of at least {least_budget(n)} coalitions, not {budget!r}.")
+    most = MAX_COALITIONS[estimator]
+    if budget > most and not 2**n <= min(budget, MAX_COALITIONS["kernel_shap"]):
+        raise UserError(f"{estimator} takes at most {most:,} coalitions of {n} players. Lower the budget.")
+
+
+def choose_coalitions(n: int, budget: int, seed: int, estimator: str) -> Bool[np.ndarray, "coalitions n"]:
+    """Distinct coalitions, the empty and the full one first. They come in pairs, so an odd budget leaves one unused."""
+    check_budget(n, budget, estimator)
+    n = int(n)
     design = extremes_first if budget >= 2**n else _DESIGNS[estimator]
     return design(n, int(budget) // 2, np.random.default_rng(seed))
 
@@ -98,7 +109,8 @@ def estimate(
                 f"The values have shape {value.shape}: give a row of repeats for each of {rows} coalitions."
             )
         complete = rows == 2**n and np.isfinite(value).any(1).all()
-        buckets[exact if complete else _FITS[estimator], -(-rows // 64) * 64, -(-n // 16) * 16].append(index)
+        fit = exact if complete else _FITS[estimator] if rows <= MAX_COALITIONS[estimator] else kernel_shap
+        buckets[fit, -(-rows // 64) * 64, -(-n // 16) * 16].append(index)
 
     started = []
     for (fit, rows, players), indices in buckets.items():

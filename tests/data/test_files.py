@@ -1,19 +1,22 @@
 """Files as people save them give the records of a clean file, or a message that names the row."""
 
 import csv
+import datetime
 import gzip
 import io
 import json
 
 import openpyxl
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from socialjax.data import tables
 from socialjax.data.options import parse_options
-from socialjax.data.questions import LETTERS, Question
+from socialjax.data.questions import Question
 from socialjax.data.sources import load_questions
 from socialjax.runtime.errors import UserError
 
@@ -50,11 +53,14 @@ def read(tmp_path):
         ("a.jsonl", JSONL.replace("\n", "\r\n\r\n")),
         ("a.json", json.dumps(RECORDS, indent=2)),
         ("a.json", json.dumps({"version": 1, "data": RECORDS})),
+        ("a.json", pandas.DataFrame(RECORDS).to_json()),
+        ("a.jsonl", f"```json\n// exported\n{JSONL}```\n"),
+        ("a.csv", f"```csv\n{delimited(GRID)}```"),
         ("a.csv", delimited(GRID)),
         ("a.CSV", delimited([["My questions"], [], GRID[0], GRID[1], [""] * 6, GRID[0], GRID[2]], ";")),
         ("a.txt", delimited(GRID, "\t")),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_text_files(read, name, text, encoding):
     assert read(name, text.encode(encoding)) == QUESTIONS
@@ -81,17 +87,33 @@ def test_workbook_parquet_gzip_and_folder(tmp_path):
     assert questions[0].story == questions[1].story
 
 
-def test_hugging_face_folder(tmp_path, local_datasets):
-    import datasets
+def test_what_is_left_out_is_named(tmp_path, caplog):
+    (tmp_path / "sorted.csv").write_text(delimited([["My questions", "2024"], GRID[2], GRID[0], GRID[1]]))
+    (tmp_path / "old.xls").touch()
+    (tmp_path / "README.md").touch()
+    assert len(load_questions(str(tmp_path))) == len(load_questions(str(tmp_path))) == 1
+    folder, above = caplog.messages
+    assert "left out old.xls." in folder and "sorted.csv, line 2 stands above the header" in above
 
-    (folder := tmp_path / "set").mkdir()
-    data = datasets.Dataset.from_list([record | {"answer": LETTERS.index(record["answer"])} for record in RECORDS])
-    for split in ("train", "test"):
-        data.cast_column("answer", datasets.ClassLabel(names=list("ABC"))).to_parquet(folder / f"{split}.parquet")
-    assert load_questions(f"hf:{folder}:train") == load_questions(f"hf:{folder}:default:test") == QUESTIONS
-    for source, message in [(folder, "Name one"), (f"{folder}:tset", "'test'"), (f"{folder}:x:test", "not be loaded")]:
-        with pytest.raises(UserError, match=message):
-            load_questions(f"hf:{source}")
+
+def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
+    shown = {
+        "50%": (0.5, "0%"),
+        "7%": (7, '0"%"'),
+        "$5.50": (5.5, '"$"#,##0.00'),
+        "3 €": (3, "#,##0 [$€-407]"),
+        "4": (4, "[$-409]0"),
+        "2024-05-01": (datetime.date(2024, 5, 1), "yyyy-mm-dd"),
+        "19:30": (datetime.time(19, 30), "h:mm"),
+    }
+    book = openpyxl.Workbook()
+    book.active.append(["story", "question", "answer", *"ABCDEFG"])
+    book.active.append(["S", "Q", "50%"])
+    for column, (value, style) in enumerate(shown.values(), 4):
+        book.active.cell(2, column, value).number_format = style
+    book.active["XFD1048576"].number_format = "0%"
+    book.save(tmp_path / "a.xlsx")
+    assert load_questions(str(tmp_path / "a.xlsx")) == [Question("item-1", "S", "Q", tuple(shown), "A")]
 
 
 @pytest.mark.parametrize(
@@ -103,6 +125,12 @@ def test_hugging_face_folder(tmp_path, local_datasets):
         [{"label": "1", "text": "x, y"}, {"label": "2", "text": "z"}],
         '["x, y", "z"]',
         "['x, y', 'z']",
+        "['x, y'\n 'z']",
+        "{'text': array(['x, y', 'z'], dtype=object), 'label': array(['A', 'B'], dtype='<U1')}",
+        "['x, y', 'z', nan]",
+        "B. z\nA. x, y",
+        "1. x, y 2. z",
+        "1) x, y\n2) z",
         "A. x, y, B. z",
         "(a) x, y (b) z",
         "A) x, y\nB) z",
@@ -114,6 +142,16 @@ def test_option_forms(value):
     assert parse_options(value) == ("x, y", "z")
 
 
+@pytest.mark.parametrize("options", [("1.5", "2.5"), ("1:30", "2:30"), ("A. Smith", "J. Doe"), ("[a]", "[b]")])
+def test_what_only_looks_like_a_label_stays(options):
+    assert parse_options(list(options)) == options
+
+
+def test_numbered_options_say_where_counting_starts(read):
+    text = HEADER + "S,Q,1. x 2. y 3. z,1\nS,Q,1. x 2. y 3. z,2"
+    assert [question.answer for question in read("a.csv", text)] == ["A", "B"]
+
+
 @pytest.mark.parametrize(
     ("answers", "hints", "expected"),
     [
@@ -121,6 +159,8 @@ def test_option_forms(value):
         (["Green.", "blue"], "", ["B", "C"]),
         ([0, 1], "", ["A", "B"]),
         (["1", 3.0], "", ["A", "C"]),
+        (["choice1", "Option 3"], "", ["A", "C"]),
+        ([[0, 1, 0], [True, False, True]], "", ["B", ("A", "C")]),
         ([1, 2], "::answer_as=0-based", ["B", "C"]),
         (["A", "blue", 3, 1], "", ["A", "C", "C", "A"]),
         ([["C", "A"], "A, B", "BC", ["B"]], "", [("A", "C"), ("A", "B"), ("B", "C"), ("B",)]),
@@ -150,6 +190,15 @@ def test_unquoted_tsv_keeps_direct_speech(read):
         ("a.csv", HEADER + '"S\nS",Q,x|y,A\nS,Q,x|y,C', "line 4: the answer 'C'"),
         ("a.csv", HEADER + "S,Q,x|x,x", "line 2: the answer 'x'"),
         ("a.csv", HEADER + "S,Q,x|y,", "line 2: the answer is empty"),
+        ("a.csv", HEADER + 'S,Q,x|y,"[0, 1]"', "line 2: the answer '.0, 1.'"),
+        ("a.csv", HEADER + "S,Q,A. x B. y D. z,A", "line 2: the options skip the label C"),
+        ("a.csv", HEADER + "S,Q,A. x B. C. z,A", "line 2: option B. is empty"),
+        ("a.csv", HEADER + "S,Q,['x; y' 'z,A", "line 2: .*cannot be read as one"),
+        ("a.csv", HEADER + "S\0,Q,x|y,A", "line 2: a NUL"),
+        ("a.jsonl", JSONL + '{"story": "\\ud83d"}', "line 3: .*half of a character"),
+        ("a.jsonl.gz", gzip.compress(JSONL.encode())[:-20], "cannot be read"),
+        ("a.jsonl.gz", gzip.compress(b"")[:10] + b"\xff" * 20, "cannot be read"),
+        ("a.parquet", "version https://git-lfs", "git lfs pull"),
         ("a.csv", HEADER + "S,Q,x||y,A", "line 2: option B is empty"),
         ("a.csv", HEADER + 'S,Q,"x, y",A', "line 2: needs 2 to 26 options"),
         ("a.csv", HEADER + "S,Q,x|y,A\n,Q,x|y,A", "line 3: there is no story"),
@@ -173,6 +222,25 @@ def test_unquoted_tsv_keeps_direct_speech(read):
 def test_faults_name_the_place(read, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         read(name, content)
+
+
+def test_limits(read, monkeypatch):
+    def nested(depth):
+        return json.dumps(RECORDS[0])[:-1] + ', "extra": ' + "[" * depth + "]" * depth + "}"
+
+    assert read("a.jsonl", nested(32)) and read("a.csv", HEADER + "S" * 999_000 + ",Q,x|y,A")
+    for depth in (33, 100_000):
+        with pytest.raises(UserError, match="line 1: .*more than 32 deep"):
+            read("a.jsonl", nested(depth))
+    for depth in (100, 100_000):
+        with pytest.raises(UserError, match="line 2: "):
+            read("a.csv", HEADER + "S,Q," + "[" * depth + "]" * depth + ",A")
+    with pytest.raises(UserError, match="line 2: .*more than 1,000,000 characters"):
+        read("a.csv", HEADER + "S" * 1_000_000 + ",Q,x|y,A")
+    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 1000)
+    for content in (b" " * 1001, gzip.compress(b" " * 1001)):
+        with pytest.raises(UserError, match="more than 1,000 bytes"):
+            read("a.csv", content)
 
 
 TEXT = st.text(st.sampled_from('abAB12 ,;|"\t\né小\u2028['), min_size=1, max_size=8).map(str.strip).filter(bool)
@@ -202,3 +270,26 @@ def test_damage_never_crashes(tmp_path_factory, text, start, length, insert):
         load_questions(str(path))
     except UserError as error:
         assert "damaged" in str(error)
+
+
+CELL = st.recursive(
+    st.sampled_from([None, True, 0, 1, 2.5, float("nan"), "", "A", "x", "x|y", "A. x B. y", "1. x", "[", "[1]", "{}"]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["A", "B", "1", "text", "label"]), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(st.dictionaries(st.sampled_from(["story", "options", "answer", "meta", "id"]), CELL, min_size=1, max_size=2))
+def test_any_cell_gives_a_sound_question_or_names_its_line(tmp_path_factory, cells):
+    path = tmp_path_factory.getbasetemp() / "cells.jsonl"
+    path.write_text(JSONL + json.dumps(RECORDS[0] | cells))
+    try:
+        question = load_questions(str(path))[-1]
+    except UserError as error:
+        assert "cells.jsonl, line 3" in str(error)
+    else:
+        assert all(question.options) and question.gold and question.gold <= set("ABC"[: len(question.options)])

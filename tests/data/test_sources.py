@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from socialjax.cli import data as command
 from socialjax.data import subsets
 from socialjax.data.questions import Question
-from socialjax.data.sources import check_trainable, load_questions, overlap, split_validation
+from socialjax.data.sources import check_trainable, fingerprint, load_questions, overlap, split_validation
 from socialjax.runtime.errors import UserError
 
 
@@ -36,7 +36,10 @@ def write(path, questions):
         ("nowhere/a.csv", "no file or folder"),
         ("hf:", "hf:NAME"),
         ("tombench::story=text", "fixed columns"),
-        ("a.csv::storry=text", "Did you mean 'story'"),
+        (".::storry=text", "Did you mean 'story'"),
+        (".::story", "FIELD=COLUMN"),
+        (".::answer_as=1based", "Did you mean '1-based'"),
+        ("tfds:a:b:c", "tfds:NAME"),
         ("", "neither"),
     ],
 )
@@ -143,3 +146,13 @@ def test_overlap_sees_through_spelling(tmp_path, monkeypatch):
         (tmp_path / name).touch()
     assert overlap("a.jsonl", "./a.jsonl") and overlap(str(tmp_path), "a.jsonl")
     assert not overlap("a.jsonl", "b.jsonl") and not overlap("socialiqa:train", "socialiqa:dev")
+
+
+def test_a_fingerprint_follows_the_contents_alone(tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    first, copy = write(folder / "a.jsonl", [question(1)]), write(tmp_path / "copy.jsonl", [question(1)])
+    before = fingerprint(str(folder))
+    (folder / ".hidden.jsonl").touch()
+    assert fingerprint(f"{first}::id=") == fingerprint(copy) == before == fingerprint(str(folder))
+    assert fingerprint(write(folder / "a.jsonl", [question(2)])) != before != fingerprint(str(folder))
+    assert set(map(fingerprint, ["tombench", "stories:train", "negotiation:test", "hf:a/b", "tfds:a"])) == {None}

@@ -111,3 +111,8 @@ def test_only_a_candid_script_tells_what_it_needs():
 @pytest.mark.parametrize("name", TEMPERAMENTS)
 def test_scripts_make_only_valid_moves(name):
     assert mean_points(TEMPERAMENTS[name], "fair") > 0
+
+
+def test_a_reply_that_degenerates_into_spaces_is_read():
+    turn = read_turn(0, f"Offer: I get 2{' ' * 500_000}books{'*' * 500_000}")
+    assert negotiation.read_move(turn, GAME.items).offer == {"books": 2, "hat": 0}

@@ -1,11 +1,15 @@
 import codecs
+import copy
+import csv
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from socialjax.cli.main import main
 from socialjax.data.dialogues import holds_dialogues, load_episodes
-from socialjax.data.episodes import to_json
+from socialjax.data.episodes import KINDS, RELATIONSHIPS, Character, Episode, Scenario, Turn, to_json
 from socialjax.dialogue import negotiation
 from socialjax.dialogue.rules import ending
 from socialjax.evaluation.dialogues import summarise
@@ -105,7 +109,15 @@ def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
         (SCENARIO | {"relationship": "friends"}, "Did you mean 'friend'"),
         (SCENARIO | {"items": {"tea": 2}}, "for each of"),
         (SCENARIO | {"items": {"tea": 1.5}}, "whole number"),
-        (SCENARIO | {"max_turns": "8"}, "whole number"),
+        (SCENARIO | {"max_turns": "eight"}, "whole number"),
+        (SCENARIO | {"max_turns": 1001}, "from 1 to 1,000"),
+        (SCENARIO | {"walk_away": "1,000"}, "must be a number"),
+        (SCENARIO | {"relationshp": "friend"}, "Did you mean 'relationship'"),
+        (SCENARIO | {"name_1": "Cy"}, "both in a list and in columns"),
+        ({"scenario": SCENARIO, "turns": ["Hi."] * 1001}, "more than 1,000 turns"),
+        ({"scenario": SCENARIO, "turns": [{"speaker": "Cy", "text": "Hi."}]}, "name of a character"),
+        ({"scenario": SCENARIO, "turns": [{"speaker": "Bo", "said": "Hi."}]}, "has no text"),
+        ({"scenario": SCENARIO, "scores": [{"goal": "high"}, {}]}, "finite number"),
         (SCENARIO | {"format_version": 2}, "Upgrade"),
         (SCENARIO | {"id": "item-1"}, "stands twice"),
         ({"scenario": SCENARIO, "turns": [{"seat": 2}]}, "Give 0 or 1"),
@@ -120,3 +132,85 @@ def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
 def test_a_wrong_record_is_refused_with_its_line(tmp_path, record, message):
     with pytest.raises(UserError, match=rf"mine.jsonl, line 2: .*{message}"):
         read(tmp_path, SCENARIO, record)
+
+
+BIKE = Scenario(
+    "bike", "A bike is for sale.", (Character("Zoë Li", "Buy it."), Character("Bo", "Sell it.", "It is stolen."))
+)
+TALK = (Turn(1, text="Look: it shines.\nReally."), Turn(0, "non-verbal communication", "nods"), Turn(1, "leave"))
+FLAT = {"Episode ID": "e", "scenario.id": "bike", "Scenario": BIKE.situation, "Agent 1": "Zoë Li", "name_2": " Bo "}
+FLAT |= {"agent1_goal": "Buy\xa0it.", "Goal B": "Sell it.", "character_2_secret": "It is stolen.", "Max Turns": "20"}
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        "Bo: Look: it shines.\nReally.\n\nZoë: [non-verbal] nods\nBO: [leave]",
+        ["Bo: Look: it shines.\nReally.", "Zoë Li: [non-verbal] nods", "[leave]"],
+        [
+            {"Speaker": "Bo", "Utterance": "Look: it shines.\nReally.", "truncated": "FALSE"},
+            {"seat": "0", "action_type": "Non-verbal", "argument": "nods"},
+            {"kind": "Leave", "text": float("nan")},
+        ],
+    ],
+)
+def test_a_row_as_a_person_writes_it(tmp_path, turns):
+    assert read(tmp_path, FLAT | {"Dialogue": turns}) == [Episode("e", BIKE, TALK)]
+
+
+def test_hints_name_the_columns_and_others_are_left_out_aloud(tmp_path, caplog):
+    path = tmp_path / "mine.csv"
+    path.write_text("Trades\n\nplot;who;name_2;goal_1;goal_2;walk away;checked by\nS;Al;Bo;Buy.;Sell.;0,5;Cy\n")
+    source = f"{path}::situation=plot,name_1=who"
+    expected = Scenario("item-1", "S", (Character("Al", "Buy."), Character("Bo", "Sell.")), walk_away=0.5)
+    assert holds_dialogues(source) and load_episodes(source) == [Episode("item-1", expected)]
+    assert caplog.messages == ["No scenario or episode has a field 'checked by', so it is left out."]
+
+
+def test_a_question_about_a_dialogue_is_no_episode(tmp_path):
+    (path := tmp_path / "mine.csv").write_text("id,scenario,dialogue,query,choices,label\n1,S,Al: Hi.,Q,x|y,A\n")
+    assert not holds_dialogues(str(path))
+
+
+def test_missing_scores_are_not_zero(tmp_path):
+    (episode,) = read(tmp_path, {"scenario": SCENARIO, "scores": [{"a": float("nan"), "b": "N/A"}, {"a": "7.5"}]})
+    assert episode.scores == ({"a": None, "b": None}, {"a": 7.5})
+
+
+WORDS = st.text(st.sampled_from("ab1 ,;:\"'\né小[{"), min_size=1, max_size=8).map(str.strip).filter(bool)
+PEOPLE_DRAWN = st.tuples(*(st.builds(Character, st.just(name), WORDS, WORDS) for name in ("Al", "Bo")))
+SCENARIOS = st.builds(Scenario, WORDS, WORDS, PEOPLE_DRAWN, st.sampled_from(RELATIONSHIPS), WORDS)
+TURNS = st.builds(Turn, st.integers(0, 1), st.sampled_from(KINDS), WORDS, WORDS, st.booleans())
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(st.builds(Episode, WORDS, SCENARIOS, st.lists(TURNS, max_size=3).map(tuple)))
+def test_any_episode_survives_being_written(tmp_path_factory, episode):
+    folder, record = tmp_path_factory.getbasetemp(), to_json(episode)
+    with open(folder / "mine.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([record, record.values()])  # nested cells as Python prints them
+    assert read(folder, record) == load_episodes(str(folder / "mine.csv")) == [episode]
+
+
+def test_any_value_anywhere_is_read_or_names_its_line(tmp_path):
+    people = [one | {"values": {"tea": 1}} for one in PEOPLE]
+    scenario = SCENARIO | {"characters": people, "items": {"tea": 2}, "max_turns": 4, "walk_away": 1}
+    sound = {"scenario": scenario, "turns": [{"seat": 0, "kind": "speak", "text": "Hi", "truncated": True}]}
+    sound |= {"id": "e", "seats": [0], "players": ["a", "b"], "scores": [{"goal": 1}, {"goal": 2}]}
+
+    def places(value, path=()):
+        keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+        return [place for key in keys for place in [(*path, key), *places(value[key], (*path, key))]]
+
+    for *parents, key in places(sound):
+        for value in (None, True, -1, 10**400, float("inf"), "", "x", "[", "{}", [], [[]], {}, {"a": [1]}):
+            record = holder = copy.deepcopy(sound)
+            for parent in parents:
+                holder = holder[parent]
+            holder[key] = value
+            try:
+                episodes = read(tmp_path, record)
+            except UserError as error:
+                assert "mine.jsonl, line 1" in str(error)
+            else:
+                assert read(tmp_path, *map(to_json, episodes)) == episodes, record

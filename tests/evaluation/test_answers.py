@@ -109,3 +109,7 @@ def test_any_text_is_read_and_only_one_order_of_tags_is_well_formed():
         reading = read("".join(pieces))
         assert reading.well_formed == ([piece for piece in pieces if piece in tags] == tags), pieces
         assert reading.choice <= set("ABCD")
+
+
+def test_a_reply_that_degenerates_into_spaces_is_read():
+    assert read_choice("A," + " " * 500_000 + "C" + " " * 500_000 + "and D", OPTIONS) == set("ACD")

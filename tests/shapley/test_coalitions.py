@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from socialjax.runtime.errors import UserError
 from socialjax.shapley.estimators import ESTIMATORS, choose_coalitions, paper_budget
 
 
@@ -38,3 +39,11 @@ def test_the_paper_takes_the_extreme_sizes_first():
 
 def test_the_gaussian_process_sees_every_size():
     assert min(sizes_of(choose_coalitions(10, 122, 0, "gaussian_process"))[1:-1]) >= 10
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_limits(estimator):
+    assert len(choose_coalitions(14, 10**9, 0, estimator)) == 2**14
+    for n, budget, message in [(15, 2**15, "at most"), (60, 10**12, "at most"), (10**9, 200, "up to 128")]:
+        with pytest.raises(UserError, match=message):
+            choose_coalitions(n, budget, 0, estimator)

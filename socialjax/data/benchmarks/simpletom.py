@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from socialjax.data import hub
 from socialjax.data.benchmarks import files
-from socialjax.data.hub import read_hub_rows
 from socialjax.data.questions import Question
 from socialjax.data.records import to_questions
 
@@ -13,7 +13,7 @@ def load() -> list[Question]:
     questions = []
     clusters: dict[str, str] = {}
     for kind in ("mental-state", "behavior", "judgment"):
-        for question in to_questions(read_hub_rows(name, [f"{kind}-qa", "test"]), {}):
+        for question in to_questions(hub.read_rows(name, [f"{kind}-qa", "test"]), {}):
             id = f"simpletom/{kind}/{question.id}"
             cluster = clusters.setdefault(question.story, id)
             questions.append(dataclasses.replace(question, id=id, category=kind, cluster=cluster, language="en"))

@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from socialjax.data import hub
 from socialjax.data.benchmarks import files
-from socialjax.data.hub import read_hub_rows
 from socialjax.data.questions import Question
 from socialjax.data.records import to_questions
 
@@ -13,7 +13,7 @@ def load() -> list[Question]:
     name = str(files.local_folder("tombench-hard") or "Jincenzi/ToMBench_Hard")
     questions: list[Question] = []
     clusters: dict[str, str] = {}
-    for question in to_questions(read_hub_rows(name), {"id": ""}):
+    for question in to_questions(hub.read_rows(name), {"id": ""}):
         id = f"tombench-hard/{len(questions) + 1}"
         category = question.category.partition(":")[0].lower()  # "Belief: Second-order beliefs", as in ToMBench
         cluster = clusters.setdefault(question.story, id)

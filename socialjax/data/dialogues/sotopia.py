@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from socialjax.data.benchmarks import files
+from socialjax.data.cells import parse_literal
 from socialjax.data.dialogues.markup import split_hidden
 from socialjax.data.episodes import RELATIONSHIPS, Character, Episode, Scenario, Turn
 from socialjax.runtime.errors import UserError
@@ -13,6 +14,7 @@ from socialjax.runtime.errors import UserError
 Json = Mapping[str, Any]
 
 _DIMENSION_NAMES = {"financial_and_material_benefits": "financial"}
+_NESTED = ("raw_messages", "social_goals", "agents_background", "experiment_model_name_pairs", "rewards")
 _AGENT = re.compile(r"\bagent ?([12])\b", re.I)  # how generated scenarios refer to whoever is cast
 _PERSONALITY, _SECRET = r"Personality and values description:", r"\S+'s secrets:"
 
@@ -61,7 +63,7 @@ def _character(row: Json, goal: str) -> Character:
 def read_log(log: Json) -> Episode:
     """An episode as SOTOPIA exports it."""
     try:
-        return _read_log(log)
+        return _read_log({**log, **{name: parse_literal(log[name]) for name in _NESTED if name in log}})
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise UserError(
             f"This looks like a SOTOPIA log, but it cannot be read ({error!r}). "

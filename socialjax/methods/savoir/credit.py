@@ -19,7 +19,6 @@ from socialjax.runtime.errors import UserError, suggest
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.seeds import seed_of
 from socialjax.shapley import estimators
-from socialjax.shapley.coalitions import least_budget
 from socialjax.training.reward_model import Credited
 from socialjax.training.stage import require_at_least
 
@@ -63,8 +62,15 @@ class CreditSettings:
 
     def check_budget(self, episodes: Sequence[Episode]) -> None:
         most = max(len(utterances(episode, seat)) for episode in episodes for seat in episode.seats)
-        if self.budget and self.method in ("savoir", "shapley") and self.budget < (least := least_budget(most)):
-            raise UserError(f"credit.budget is {self.budget}, and a side of {most} utterances needs at least {least}.")
+        if most and self.method in ("savoir", "shapley"):
+            budget = self.budget or estimators.paper_budget(most)
+            try:
+                estimators.check_budget(most, budget, self.estimator)
+            except UserError as error:
+                raise UserError(
+                    f"credit.budget is {budget}, and a side has {most} utterances, each a player: {error} "
+                    "data.max_turns shortens the episodes."
+                ) from None
 
     @property
     def futures(self) -> int:

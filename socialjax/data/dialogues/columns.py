@@ -1,0 +1,103 @@
+"""A row as a nested record. A table may spread a scenario, and each of its characters, over columns."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from socialjax.data.cells import Aliases, Hints, as_text, find_columns, is_missing, parse_literal, plain
+from socialjax.data.dialogues.fields import OTHER_NAMES, leave_out
+from socialjax.data.episodes import Character, Episode, Scenario
+from socialjax.runtime.errors import UserError
+
+SOTOPIA_LOG = "raw_messages"  # the column by which one is known
+
+_CHARACTER, _SCENARIO, _EPISODE = (
+    [field.name for field in dataclasses.fields(record) if field.name != "id"]
+    for record in (Character, Scenario, Episode)
+)
+
+
+def _character_columns(field: str, number: int) -> list[str]:
+    """goal_1, goal_a, agent1_goal, character_a_goal, and for the name also agent1."""
+    labels = (str(number), "ab"[number - 1])
+    people = [f"{word}{label}" for word in ("character", "agent", "person") for label in labels]
+    return [*(field + label for label in labels), *(one + field for one in people), *people * (field == "name")]
+
+
+_OF_CHARACTERS = {f"{field}_{number}": _character_columns(field, number) for number in (1, 2) for field in _CHARACTER}
+ALIASES: Aliases = {
+    "format_version": (),
+    "id": ("episodeid",),
+    "scenario_id": (),
+    **{field: OTHER_NAMES.get(field, ()) for field in _EPISODE},
+    **{field: (*OTHER_NAMES.get(field, ()), plain(f"scenario.{field}")) for field in _SCENARIO},
+    **_OF_CHARACTERS,
+}
+
+
+def is_header(names: Sequence[str], hints: Hints) -> bool:
+    fields = _fields_among(names, hints)
+    return SOTOPIA_LOG in names or "characters" in names or len(fields - {"format_version"}) >= 2
+
+
+def is_dialogue(cells: Mapping[str, Any], hints: Hints) -> bool:
+    """As opposed to a question, whose story may be called a scenario or a dialogue."""
+    if "question" in hints or "question" in map(plain, cells):
+        return False
+    marks = _fields_among(list(cells), hints) & {"characters", "name_1", "goal_1"}
+    nested = any(_is_object(cells[name]) for name in cells if plain(name) == plain(hints.get("scenario", "scenario")))
+    return bool(marks) or nested or SOTOPIA_LOG in cells or "turns" in cells
+
+
+def _fields_among(names: Sequence[str], hints: Hints) -> set[str]:
+    given = {plain(name) for name in names} - {""}
+    return {field for field, others in ALIASES.items() if given & {plain(field), *others, plain(hints.get(field, ""))}}
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
+
+
+def to_record(cells: Mapping[str, Any], hints: Hints) -> dict[str, Any]:
+    """An episode with its scenario inside it or, if the row has no field of an episode, a scenario."""
+    columns = _columns(tuple(cells), tuple(hints.items()))
+    given = {field: cells[name] for field, name in columns.items() if not is_missing(cells[name]) and cells[name] != ""}
+    if "format_version" not in given:  # with one, socialjax wrote it, and its text is to come back unchanged
+        given = _trimmed(given)
+    if "scenario" in given and not _is_object(given["scenario"]):  # a text: the situation, or else a title
+        title = given.pop("scenario")
+        if given.setdefault("situation", title) is not title:
+            leave_out([columns["scenario"]], (), "scenario")
+    people = [{field: given.pop(key) for field in _CHARACTER if (key := f"{field}_{n}") in given} for n in (1, 2)]
+    scenario = {field: given.pop(field) for field in _SCENARIO if field in given}
+    if any(people) and scenario.setdefault("characters", people) is not people:
+        raise UserError("the characters stand both in a list and in columns of their own. Remove either.")
+    if "scenario_id" in given:
+        scenario["id"] = given.pop("scenario_id")
+    if not given.keys() & set(_EPISODE):
+        return given | scenario
+    inner = parse_literal(given.get("scenario", {}))
+    if not isinstance(inner, dict):
+        return given  # which is then refused, with the type it should have
+    if twice := [field for field, value in scenario.items() if inner.get(field) not in (None, value)]:
+        raise UserError(f"{twice[0]} stands both inside the scenario and beside it. Remove either.")
+    return given | {"scenario": inner | scenario}
+
+
+@functools.lru_cache(maxsize=256)
+def _columns(names: tuple[str, ...], hints: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    said = dict(hints)
+    columns = find_columns(names, ALIASES, said)
+    unknown = [name for name in names if name not in columns.values() and plain(name) not in map(plain, said)]
+    settled = {*columns, *said, "scenario_id", *(_OF_CHARACTERS if "characters" in columns else ())}
+    leave_out(unknown, [field for field in ALIASES if field not in settled], "scenario or episode")
+    return columns
+
+
+def _trimmed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name.strip(): _trimmed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_trimmed(item) for item in value]
+    return as_text(value) if isinstance(value, str | bytes) else value

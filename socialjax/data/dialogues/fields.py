@@ -1,0 +1,119 @@
+"""The fields of a dialogue's records, from objects whose names and types went through a person or a spreadsheet."""
+
+import dataclasses
+import difflib
+import functools
+import re
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from socialjax.data.cells import Aliases, as_text, find_columns, is_missing, parse_literal, plain, warn_once
+from socialjax.runtime.errors import UserError, suggest
+
+OTHER_NAMES: Aliases = {
+    "situation": ("context", "setting"),
+    "characters": ("agents", "participants"),
+    "turns": ("dialogue", "conversation", "messages", "transcript"),
+    "seat": ("speaker",),
+    "kind": ("actiontype",),
+    "text": ("utterance", "content", "message", "argument"),
+}
+
+# Every other field is text.
+_TYPES: Mapping[str, type] = {
+    **dict.fromkeys(("characters", "turns", "players", "seats", "scores"), list),
+    **dict.fromkeys(("scenario", "items", "values"), dict),
+    **dict.fromkeys(("malformed", "truncated"), bool),
+    **dict.fromkeys(("max_turns", "dropped"), int),
+    "walk_away": float,
+}
+_IN_WORDS = {list: "a list", dict: "a JSON object", bool: "true or false", int: "a whole number", float: "a number"}
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def read_fields(cells: Any, record: type, **defaults: Any) -> dict[str, Any]:
+    """The fields of the dataclass `record` that are given, each as its type."""
+    what = record.__name__.lower()
+    if not isinstance(cells, dict):
+        raise UserError(f"Each {what} must be a JSON object, and one is {str(cells)[:40]!r}.")
+    given = {name: value for name, value in cells.items() if not is_missing(value)}
+    fields = dict(defaults)
+    columns = _columns(tuple(given), record)
+    for field in dataclasses.fields(record):
+        required = field.default is field.default_factory is dataclasses.MISSING and field.name not in defaults
+        if field.name in columns and (required or given[columns[field.name]] != ""):
+            fields[field.name] = _as_type(given[columns[field.name]], field.name, what)
+        elif required:
+            raise UserError(f"The {what} has no {field.name}. Add it.")
+    return fields
+
+
+@functools.lru_cache(maxsize=256)
+def _columns(names: tuple[str, ...], record: Any) -> dict[str, str]:
+    known = {field.name: OTHER_NAMES.get(field.name, ()) for field in dataclasses.fields(record)}
+    columns = find_columns(names, known, {})
+    absent = [field for field in known if field not in columns]
+    leave_out([name for name in names if name not in columns.values()], absent, record.__name__.lower())
+    return columns
+
+
+def leave_out(unknown: Sequence[str], absent: Collection[str], what: str) -> None:
+    """Warns of unknown names. One that looks misspelt is refused: a secret must not get lost unnoticed."""
+    for name in unknown:
+        if close := difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.8):
+            raise UserError(f"No {what} has a field {name!r}. Did you mean {close[0]!r}? If not, rename it.")
+        warn_once(f"No {what} has a field {name!r}, so it is left out.")
+
+
+def read_keyword(text: str, known: Sequence[str], lead: str) -> str:
+    for word in known:
+        if plain(word) == plain(text):
+            return word
+    raise UserError(f"{lead} {text!r}. {suggest(text, known)}")
+
+
+def read_numbers(table: Mapping[str, Any], what: str) -> dict[str, float | None]:
+    numbers = {name: _as_number(value) for name, value in table.items()}
+    for name, value in table.items():
+        if numbers[name] is None and as_text(value).lower() not in ("", "na", "n/a", "nan", "none", "null"):
+            raise UserError(f"{what} has {name!r}: {value!r}. Give a finite number.")
+    return numbers
+
+
+def _as_type(value: Any, field: str, what: str) -> Any:
+    wanted = _TYPES.get(field, str)
+    if wanted is str:
+        return value if isinstance(value, str) else as_text(value)
+    if wanted is bool:
+        found = _TRUTH.get(as_text(value).lower())
+    elif wanted in (int, float):
+        found = _as_number(value)
+    else:
+        found = parse_literal(value)
+        if wanted is list and isinstance(found, dict):
+            found = _transposed(found)
+        if wanted is dict and isinstance(found, list) and all(type(pair) is tuple for pair in found):
+            found = dict(found)  # a Parquet map
+    if type(found) is wanted or (type(found), wanted) == (int, float) or (field == "turns" and type(found) is str):
+        return found
+    raise UserError(f"The {what}'s {field} is {str(value)[:40]!r}. It must be {_IN_WORDS[wanted]}.")
+
+
+def _as_number(value: Any) -> Any:
+    """None unless it is finite. Data frames save 3 as 3.0, and "1,000" could be either of two numbers."""
+    if isinstance(value, str) and re.fullmatch(r"[-+]?\d{1,15}(\.\d+|,\d\d?)?", value.strip()):
+        value = float(value.replace(",", "."))
+    if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
+        return None
+    return int(value) if value == int(value) else value
+
+
+def _transposed(columns: Any) -> list[Any] | None:
+    """TFDS and `datasets` keep a list of objects as an object of lists."""
+    if not isinstance(columns, dict):
+        return columns if isinstance(columns, list) else None
+    lists = [one for column in columns.values() if (one := _transposed(column)) is not None]
+    if len(lists) != len(columns) or len(set(map(len, lists))) != 1:
+        return None
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

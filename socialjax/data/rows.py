@@ -1,0 +1,69 @@
+"""A row of named cells: what every reader gives, whatever the format, and the limits on one."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from socialjax.runtime.errors import UserError, suggest
+
+MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 32
+TOO_DEEP = f"lists and objects are nested more than {MAX_DEPTH} deep. Flatten them."
+
+# Whether these names are a record's columns. It tells a header from a title, and a record from its wrapper.
+IsHeader = Callable[[Sequence[str]], bool]
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    origin: str  # the file, sheet or data set
+    place: str  # "line 3", counted as the user's editor or spreadsheet does
+    cells: dict[str, Any]  # an empty cell is None
+
+    def __post_init__(self) -> None:
+        try:
+            check_limits(self.cells)
+        except UserError as error:
+            raise UserError(f"{self.where}: {error}") from None
+
+    @property
+    def where(self) -> str:
+        return f"{self.origin}, {self.place}"
+
+
+def check_limits(value: Any) -> None:
+    """Level by level, so that the check itself never recurses."""
+    level, size = [value], 0
+    for _ in range(MAX_DEPTH + 1):
+        below: list[Any] = []
+        for item in level:
+            size += len(item) if isinstance(item, str | bytes) else 1
+            if size > MAX_CHARACTERS:
+                raise UserError(f"the record has more than {MAX_CHARACTERS:,} characters. Shorten or remove it.")
+            if isinstance(item, dict):
+                below += [*item, *item.values()]
+            elif isinstance(item, list | tuple):
+                below += item
+            elif isinstance(item, str):
+                _check_encodable(item)
+        if not (level := below):
+            return
+    raise UserError(TOO_DEEP)
+
+
+def _check_encodable(text: str) -> None:
+    """JSON can spell half an emoji, on which tokenizers fail."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"{text[error.start]!r} is half of a character. Complete or remove it.") from None
+
+
+def choose_split(origin: str, splits: Sequence[str], wanted: Sequence[str]) -> str:
+    """The split in `wanted`, which may be empty if there is only one."""
+    if not wanted and len(splits) > 1:
+        raise UserError(f"{origin} has the splits {', '.join(splits)}. Name one, as in {origin}:{splits[0]}.")
+    split = ":".join(wanted or splits)
+    if split not in splits:
+        raise UserError(f"{origin}: there is no split {split!r}. {suggest(split, splits)}")
+    return split
