@@ -7,11 +7,14 @@ import os
 import threading
 from collections.abc import Iterator
 
+from socialjax.runtime import stopping
 from socialjax.runtime.caches import keep_compiled_programs
 from socialjax.runtime.errors import UserError
 
 _FLAGS = ("distributed", "coordinator", "num_processes", "process_id")
 _SECONDS_TO_LEAVE = 20
+
+_joined = threading.Event()  # known without JAX, whose import may be what was interrupted
 
 
 def add_arguments(parser: argparse.ArgumentParser, joins: bool = True) -> None:
@@ -32,11 +35,12 @@ def flags(args: argparse.Namespace) -> list[str]:
 @contextlib.contextmanager
 def together(args: argparse.Namespace) -> Iterator[None]:
     """Takes its flags out of `args`, since they are no part of what a run stores."""
-    from socialjax.runtime import hosts, stopping
+    from socialjax.runtime import hosts
 
     distributed, *explicit = (vars(args).pop(name) for name in _FLAGS)
     if distributed or explicit != [None] * 3:
         _join(*explicit)
+        _joined.set()
     else:  # of several hosts, JAX would keep only the first one's programs
         keep_compiled_programs()
     with stopping.listening(), contextlib.ExitStack() as quiet:
@@ -48,9 +52,7 @@ def together(args: argparse.Namespace) -> Iterator[None]:
 
 def leave_soon(status: int) -> None:
     """At exit JAX waits for the other hosts, and after an error on this one alone they would wait for it in turn."""
-    from socialjax.runtime import hosts
-
-    if hosts.joined():
+    if _joined.is_set():
         timer = threading.Timer(_SECONDS_TO_LEAVE, os._exit, [status])
         timer.daemon = True
         timer.start()

@@ -2,41 +2,46 @@
 
 import argparse
 import contextlib
+import errno
 import glob
 import importlib
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from socialjax.cli import cluster
 from socialjax.cli.plan import WITHOUT_CHIPS
-from socialjax.runtime.errors import Stopped, UserError
+from socialjax.runtime import stopping
+from socialjax.runtime.errors import Stopped, Unreachable, UserError
 
 COMMANDS = ("train", "eval", "data", "export", "attribute", "chat", "sweep", "report", "plan")
 _ON_SEVERAL_HOSTS = ("train", "eval", "attribute")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    args = _parse(sys.argv[1:] if argv is None else argv)
-    _show_logs()
-    if not (glob.glob("/dev/accel*") or glob.glob("/dev/vfio/[0-9]*")):
-        os.environ.update(WITHOUT_CHIPS | dict(os.environ))
-    shared = vars(args).pop("joins", False)
     try:
-        _run(args, cluster.together(args) if shared else contextlib.nullcontext())
+        with _explained(), stopping.interruptible():
+            _run(_parse(sys.argv[1:] if argv is None else argv))
     except BaseException as error:
-        if shared:
-            cluster.leave_soon(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
+        cluster.leave_soon(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
         raise
 
 
-def _run(args: argparse.Namespace, context: contextlib.AbstractContextManager[None]) -> None:
+def _run(args: argparse.Namespace) -> None:
+    _show_logs()
+    if not (glob.glob("/dev/accel*") or glob.glob("/dev/vfio/[0-9]*")):
+        os.environ.update(WITHOUT_CHIPS | dict(os.environ))
+    with cluster.together(args) if vars(args).pop("joins", False) else contextlib.nullcontext():
+        args.run(args)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
     try:
-        with context:
-            args.run(args)
+        yield
     except UserError as error:
-        _exit(2, f"error: {error}")
+        _exit(1 if isinstance(error, Unreachable) else 2, f"error: {error}")
     except BrokenPipeError:  # as in `socialjax data ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ConnectionError, TimeoutError) as error:  # not a mistake, so a launcher tries again
@@ -44,7 +49,8 @@ def _run(args: argparse.Namespace, context: contextlib.AbstractContextManager[No
     except ChildProcessError as error:
         _exit(1, f"error: {error}\nThe same command tries them again.")
     except OSError as error:
-        _exit(2, f"error: {error}. Mend that and run the same command again.")
+        remedy = "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
+        _exit(2, f"error: {error}. {remedy} and run the same command again.")
     except RuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise

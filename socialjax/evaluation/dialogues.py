@@ -43,7 +43,7 @@ def play_all(
     """`seated` gives the players, by the seats under evaluation. Episodes in `path` stay; failed ones are retried."""
     done = {episode.id: episode for episode in _saved(path)} if path else {}
     if path:
-        write_lines(path, map(to_json, done.values()))  # without a line that a kill cut short
+        write_lines(path, map(to_json, done.values()))  # each once, however often it was tried
     pending = [
         one for one in starts if (old := done.get(one.id)) is None or old.failure or old.scenario != one.scenario
     ]
@@ -91,9 +91,7 @@ def judge_all(
     digests = {
         one.id: key_data(repr(judging.rubric(one.seats)), repr(judges_case(one))).tobytes().hex() for one in asked
     }
-    saved = read_lines(path)
-    write_lines(path, saved)
-    scores = {line["digest"]: tuple(line["scores"]) for line in saved}
+    scores = {line["digest"]: tuple(line["scores"]) for line in read_lines(path)}
     if pending := sorted(
         (one for one in asked if digests[one.id] not in scores), key=lambda e: len(repr(judges_case(e)))
     ):

@@ -10,7 +10,7 @@ from socialjax.judges.rubric import Judge
 from socialjax.judges.server import ServerJudge
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.http import ChatClient
+from socialjax.runtime.http import ChatClient, check_url
 from socialjax.runtime.paths import AnyPath
 
 
@@ -25,6 +25,10 @@ class JudgeSettings:
     def __post_init__(self) -> None:
         if not self.model or self.batch_size < 1:
             raise UserError("A judge needs judge.model (a hub name, a folder or a server's model) and batch_size >= 1.")
+        if self.concurrency < 1 or (self.max_calls or 0) < 0:
+            raise UserError("judge.concurrency must be at least 1, and judge.max_calls at least 0.")
+        if self.url:
+            check_url(self.url)
 
     def open(self, run_folder: AnyPath, mesh: Mesh | None, load: Callable[..., Policy] = load_policy) -> Judge:
         if not self.url:

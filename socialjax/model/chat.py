@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jinja2
-
 from socialjax.model.huggingface import locate
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json
@@ -34,8 +32,10 @@ class Chat:
         folder = locate(name_or_dir, weights=False)
         try:
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            raise UserError(f"{name_or_dir} has no usable tokenizer ({error}). Save one beside the weights.") from None
+        except Exception as error:  # `tokenizers` raises plain Exception
+            raise UserError(
+                f"{folder} has no usable tokenizer ({error}). Download it again, or save one beside the weights."
+            ) from None
         if not tokenizer.chat_template:
             raise UserError(f"{name_or_dir} has no chat template. Use its instruction-tuned version.")
         end_ids = [tokenizer.eos_token_id]
@@ -51,7 +51,7 @@ class Chat:
             text = self.tokenizer.apply_chat_template(
                 quoted, tokenize=False, add_generation_prompt=True, enable_thinking=self.thinking
             )
-        except jinja2.TemplateError as error:
+        except Exception as error:  # it runs in Jinja's sandbox, and its expressions can raise anything
             raise UserError(f"The model's chat template refuses our messages ({error}). Use another model.") from None
         return self._tokenize(text)
 

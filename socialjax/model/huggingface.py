@@ -22,10 +22,10 @@ from jaxtyping import PyTree
 from socialjax.model import lora, partition
 from socialjax.model.architecture import Architecture
 from socialjax.model.decoder import Decoder, Variables
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import Unreachable, UserError
 from socialjax.runtime.files import read_json, write_json
 from socialjax.runtime.mesh import fetch
-from socialjax.runtime.paths import AnyPath, as_path, children, download, in_bucket
+from socialjax.runtime.paths import AnyPath, as_path, children, download, in_bucket, writing
 
 _INDEX = "model.safetensors.index.json"
 _SIDE_FILES = (
@@ -61,12 +61,19 @@ def _download(name: str, weights: bool) -> Path:
         return download(file for file in files if any(fnmatch.fnmatch(file.name, one) for one in patterns))
     try:
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise UserError(
+    except Exception as error:  # a download that breaks off raises whatever its HTTP client does
+        cause = str(error).strip().partition("\n")[0]
+        if "No space left" in cause:
+            raise UserError(f"The disk is too full to download {name}. Make room, or set HF_HOME to another.") from None
+        refused = isinstance(error, ValueError | PermissionError) or _is_refusal(error) or _is_refusal(error.__cause__)
+        raise (UserError if refused else Unreachable)(
             f"{name!r} is not a folder, and the Hugging Face hub did not serve it ({cause}). "
             "Check the name, the network and, for a gated model, HF_TOKEN."
         ) from None
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    return getattr(getattr(error, "response", None), "status_code", None) in (400, 401, 403, 404)
 
 
 def read_architecture(name_or_dir: str | AnyPath) -> Architecture:
@@ -112,12 +119,19 @@ def export(variables: Variables, source: str | AnyPath, to: Path, shard_bytes: i
     """Writes the weights in float32, any adapter merged in, beside the config and tokenizer of `source`."""
     source = locate(source, weights=False)
     to.mkdir(parents=True, exist_ok=True)
-    write_weights(variables, read_architecture(source), to, shard_bytes)
-    for name in _SIDE_FILES:
-        if (source / name).is_file():
-            shutil.copyfile(source / name, to / name)
-    # Written last: a folder without it is not taken for a model.
-    write_json(to / "config.json", read_json(source / "config.json") | {"dtype": "float32", "torch_dtype": "float32"})
+    config, before = read_json(source / "config.json"), set(to.iterdir())
+    try:
+        with writing(to):
+            write_weights(variables, read_architecture(source), to, shard_bytes)
+            for name in _SIDE_FILES:
+                if (source / name).is_file():
+                    shutil.copyfile(source / name, to / name)
+        # Written last: a folder without it is not taken for a model.
+        write_json(to / "config.json", config | {"dtype": "float32", "torch_dtype": "float32"})
+    except BaseException:  # half a model would only stand in the way of the next try
+        for path in set(to.iterdir()) - before:
+            path.unlink()
+        raise
 
 
 def write_weights(variables: Variables, arch: Architecture, to: Path, shard_bytes: int = 4 << 30) -> None:
@@ -154,12 +168,18 @@ def _tensor_names(path: tuple[str, ...], arch: Architecture) -> list[str]:
 def _open_tensors(folder: Path) -> dict[str, Any]:
     single = (folder / "model.safetensors").is_file()
     if not single and not (folder / _INDEX).is_file():
-        raise UserError(f"{folder} holds no model.safetensors. Other formats can hold code, so save it as safetensors.")
+        raise UserError(
+            f"{folder} holds no model.safetensors. Finish its download or, since other formats can hold code, "
+            "save it as safetensors."
+        )
     tensors: dict[str, Any] = {}
-    for file in ["model.safetensors"] if single else set(read_json(folder / _INDEX)["weight_map"].values()):
+    for file in ["model.safetensors"] if single else set(read_json(folder / _INDEX).get("weight_map", {}).values()):
         try:
             handle = safetensors.safe_open(folder / file, framework="numpy")
         except (OSError, safetensors.SafetensorError) as error:
-            raise UserError(f"{folder / file} is missing or damaged ({error}). Download it again.") from None
+            path = (folder / file).resolve()  # the hub's cache would only link to the same bytes again
+            raise UserError(
+                f"{folder / file} is missing or damaged ({error}). Delete {path}, and download or save it again."
+            ) from None
         tensors |= {name: handle.get_slice(name) for name in handle.keys()}  # noqa: SIM118
     return tensors

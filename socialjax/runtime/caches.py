@@ -1,11 +1,18 @@
 """What is kept between commands to save time, and may be deleted."""
 
 import contextlib
+import logging
 import os
+import re
 import tempfile
+import warnings
 from pathlib import Path
+from typing import Any
+
+log = logging.getLogger(__name__)
 
 _PROGRAM_BYTES = 4 << 30
+_CACHE_ERROR = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '([\w.<>-]+)': (.*)")
 
 
 def cache_folder(name: str) -> Path:
@@ -28,6 +35,27 @@ def keep_compiled_programs() -> None:
         prune(folder, _PROGRAM_BYTES)
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    _delete_programs_that_fail(folder)
+
+
+def _delete_programs_that_fail(folder: Path) -> None:
+    """JAX only warns of a file that a kill or a full disk cut short, and would never replace it."""
+    show, told = warnings.showwarning, False
+
+    def delete_or_show(message: Warning | str, *details: Any, **named: Any) -> None:
+        nonlocal told
+        if not (failure := _CACHE_ERROR.match(str(message))):
+            return show(message, *details, **named)
+        with contextlib.suppress(OSError):  # the warning names the function, but not which of its programs
+            for path in folder.glob(f"{failure[1]}-*"):
+                path.unlink()
+        if not told:
+            log.warning("A program in %s is damaged or does not fit (%s). That only costs time.", folder, failure[2])
+        told = True
+        return None
+
+    warnings.showwarning = delete_or_show  # type: ignore[assignment]
+    warnings.filterwarnings("always", _CACHE_ERROR.pattern)
 
 
 def prune(folder: Path, limit: int) -> None:

@@ -4,14 +4,23 @@ import logging
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
-from jaxtyping import PyTree
+from jaxtyping import Array, Bool, PyTree, UInt32
 
-from socialjax.runtime import hosts
+from socialjax.runtime import hosts, paths
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.paths import COMMIT_FILE, AnyPath, as_path, children, in_bucket, make_folder, remove_folder
 
 log = logging.getLogger(__name__)
+
+DIVERGED = "Earlier checkpoints are kept. Start in another --workdir with a lower learning rate, or in float32."
+
+_UNFINISHED = ".orbax-checkpoint-tmp"
+_CHECKSUMS = "checksums"  # Orbax has none for the values of arrays
+
+# Each of Orbax's threads would log the traceback of a failed write, which `save` raises anyway.
+logging.getLogger("absl").addFilter(lambda record: "run() raised an exception" not in str(record.msg))
 
 
 class Checkpoints:
@@ -30,7 +39,7 @@ class Checkpoints:
     def discard_unfinished(self) -> None:
         def discard() -> None:
             for path in children(self.folder):
-                if ".orbax-checkpoint-tmp" in path.name or (path.name.isdigit() and not _finished(path)):
+                if _UNFINISHED in path.name or (path.name.isdigit() and not _finished(path)):
                     log.warning("Skipping the half-written checkpoint %s.", path)
                     remove_folder(path)
 
@@ -38,16 +47,24 @@ class Checkpoints:
 
     def save(self, step: int, trees: dict[str, PyTree], info: dict[str, Any] | None = None) -> None:
         """Returns once the step is on disk: a failed write fails the run there and then."""
+        path, sums = self.folder / str(step), {name: _checksum(tree) for name, tree in trees.items()}
+        if not all(finite for _, finite in sums.values()):
+            raise UserError(f"{path} was not saved, since its weights are not finite. {DIVERGED}")
         items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
+        items[_CHECKSUMS] = ocp.args.JsonSave({name: int(total) for name, (total, _) in sums.items()})
         hosts.on_first(lambda: make_folder(self.folder))
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as writer:
-            writer.save(self.folder / str(step), ocp.args.Composite(info=ocp.args.JsonSave(info or {}), **items))
+        with paths.writing(path), ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as writer:
+            writer.save(path, ocp.args.Composite(info=ocp.args.JsonSave(info or {}), **items))
         hosts.on_first(self._discard_old)
 
     def restore(self, step: int, name: str, like: PyTree) -> PyTree:
         """The tree `name`, with the types and shardings of `like`."""
         target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), like)
-        return self._read(step, name, ocp.args.StandardRestore(target))
+        tree, path = self._read(step, name, ocp.args.StandardRestore(target)), self.folder / str(step)
+        sums = self._read(step, _CHECKSUMS, ocp.args.JsonRestore()) if (path / _CHECKSUMS).exists() else None
+        if sums is not None and sums.get(name) != int(_checksum(tree)[0]):
+            raise _damaged(path, f"the checksum of its {name} is wrong")
+        return tree
 
     def replace(self, step: int, name: str, old: PyTree) -> PyTree:
         """Restores a tree like `old`, which it frees first, whoever else still holds it."""
@@ -60,8 +77,12 @@ class Checkpoints:
 
     def _discard_old(self) -> None:
         for old in self.steps()[: -self._keep]:
-            (self.folder / str(old) / COMMIT_FILE).unlink(missing_ok=True)
-            remove_folder(self.folder / str(old))
+            path = self.folder / str(old)  # first marked as unfinished, since a kill may leave half of it
+            if in_bucket(path):
+                (path / COMMIT_FILE).unlink()
+            else:
+                path = path.rename(f"{path}{_UNFINISHED}")
+            remove_folder(path)
 
     def _read(self, step: int, name: str, args: ocp.args.CheckpointArgs) -> Any:
         path = self.folder / str(step)
@@ -71,10 +92,19 @@ class Checkpoints:
         except (jax.errors.JaxRuntimeError, TimeoutError, ConnectionError):  # no fault of the checkpoint
             raise
         except Exception as error:  # TensorStore raises plain Exception
-            cause = str(error).splitlines()[0][:200]
-            raise UserError(
-                f"The checkpoint {path} cannot be read ({cause}). Restore it, or delete it to redo its steps."
-            ) from error
+            raise _damaged(path, str(error).partition("\n")[0][:200]) from error
+
+
+def _damaged(path: AnyPath, cause: str) -> UserError:
+    return UserError(f"The checkpoint {path} cannot be read ({cause}). Restore it, or delete it to redo its steps.")
+
+
+@jax.jit
+def _checksum(tree: PyTree) -> tuple[UInt32[Array, ""], Bool[Array, ""]]:
+    """The wrapping sum of the values' bits, which is the same on any mesh, and whether all values are finite."""
+    leaves = [x.astype(jnp.float32) for x in jax.tree.leaves(tree)]
+    total = jnp.stack([x.view(jnp.uint32).sum(dtype=jnp.uint32) for x in leaves]).sum(dtype=jnp.uint32)
+    return total, jnp.stack([jnp.isfinite(x).all() for x in leaves]).all()
 
 
 def _finished(path: AnyPath) -> bool:

@@ -8,6 +8,10 @@ class UserError(ValueError):
     """A mistake that the user can mend. The message names the cause and the remedy."""
 
 
+class Unreachable(UserError):
+    """A server does not answer. That may pass, so the exit status tells a launcher to try again."""
+
+
 class Stopped(BaseException):
     """The process was asked to end, and has saved its work."""
 

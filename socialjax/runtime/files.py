@@ -7,14 +7,11 @@ from typing import Any
 
 from socialjax.runtime import hosts, stopping
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.paths import AnyPath, in_bucket, make_folder
+from socialjax.runtime.paths import AnyPath, in_bucket, make_folder, replacing, writing
 
 
-def read_json(path: AnyPath) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON ({error}). Restore the file.") from None
+def read_json(path: AnyPath) -> dict[str, Any]:
+    return _object(path.read_bytes(), str(path), "Restore the file.")
 
 
 def write_json(path: AnyPath, value: Any) -> None:
@@ -25,10 +22,8 @@ def read_lines(path: AnyPath) -> list[dict[str, Any]]:
     """The records of a JSON Lines file that we wrote. A last line that a kill cut short is left out."""
     if not path.exists():
         return []
-    try:
-        return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
-    except ValueError as error:
-        raise UserError(f"{path} has a damaged line ({error}). Remove that line.") from None
+    lines = enumerate(path.read_bytes().split(b"\n")[:-1], start=1)
+    return [_object(line, f"Line {number} of {path}", "Remove that line.") for number, line in lines]
 
 
 def write_lines(path: AnyPath, records: Iterable[Mapping[str, Any]]) -> None:
@@ -41,23 +36,31 @@ def append_lines(path: AnyPath, records: Iterable[Mapping[str, Any]]) -> None:
     stopping.stop_if_asked()
 
 
+def _object(data: bytes, origin: str, remedy: str) -> dict[str, Any]:
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{origin} is not valid JSON ({error}). {remedy}") from None
+    if not isinstance(value, dict):
+        raise UserError(f"{origin} is not a JSON object. {remedy}")
+    return value
+
+
 def _append(path: AnyPath, data: bytes) -> None:
     if in_bucket(path):  # whose objects cannot grow
         path.write_bytes((path.read_bytes() if path.exists() else b"") + data)
         return
     make_folder(path.parent)
-    with path.open("ab") as file:
+    with writing(path), open(path, "a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        if file.read() not in (b"", b"\n"):  # a line that was cut short would spoil the next one
+            file.truncate(path.read_bytes().rfind(b"\n") + 1)
         file.write(data)
 
 
 def _replace(path: AnyPath, data: bytes) -> None:
-    if in_bucket(path):  # whose objects appear whole
-        path.write_bytes(data)
-        return
-    make_folder(path.parent)
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(data)
-    partial.replace(path)
+    with replacing(path) as file:
+        file.write(data)
 
 
 def _lines(records: Iterable[Mapping[str, Any]]) -> bytes:

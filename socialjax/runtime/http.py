@@ -17,7 +17,7 @@ from concurrent import futures
 from typing import Any
 
 from socialjax.runtime import hosts
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import Unreachable, UserError
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.reply_cache import Reply, ReplyCache
 
@@ -50,6 +50,11 @@ class _Failure:
 _UNREACHABLE = _Failure("no connection")
 
 
+def check_url(url: str) -> None:
+    if not _URL.fullmatch(url or ""):  # not shown, since it may hold a password
+        raise UserError(f"Give the server's URL as http://HOST:PORT/v1 or https://..., and a key in {KEY_VARIABLE}.")
+
+
 class ChatClient:
     """Asks one model on one server. `calls` counts the requests sent, and `failures` each None returned, by reason.
 
@@ -71,10 +76,7 @@ class ChatClient:
     ) -> None:
         import openai  # takes over a second, and most runs use no server
 
-        if not _URL.fullmatch(url or ""):  # not shown, since it may hold a password
-            raise UserError(
-                f"Give the server's URL as http://HOST:PORT/v1 or https://..., and a key in {KEY_VARIABLE}."
-            )
+        check_url(url)
         if not model:
             raise UserError(f"No model is named for {url}. Give the name under which the server offers it.")
         if min(concurrency, attempts, timeout) <= 0:
@@ -120,11 +122,12 @@ class ChatClient:
             with futures.ThreadPoolExecutor(self._concurrency) as pool, _set_on_error(stop):
                 own = dict(zip(keys, pool.map(ask, keys), strict=True))
         except UserError as mistake:
-            error = str(mistake)
+            error = isinstance(mistake, Unreachable), str(mistake)
         answers, errors, sent = zip(*hosts.gather([own, error, self._sent]), strict=True)
         self.calls += sum(sent)
         if any(errors):
-            raise UserError(next(filter(None, errors)))
+            unreachable, message = min(filter(None, errors))
+            raise (Unreachable if unreachable else UserError)(message)
         return {key: (Reply if "text" in one else _Failure)(**one) for part in answers for key, one in part.items()}
 
     def _identity(self, request: Request) -> str:
@@ -164,7 +167,7 @@ class ChatClient:
             if not failure.retry:
                 break
         if failure is _UNREACHABLE:
-            raise UserError(f"Cannot connect to {self.url}. Start the server or correct the URL, then run again.")
+            raise Unreachable(f"Cannot connect to {self.url}. Start the server or correct the URL, then run again.")
         return failure
 
     def _count_call(self, allowed: int | None) -> None:

@@ -1,4 +1,4 @@
-"""A stage's metrics: to `metrics.jsonl`, to TensorBoard and, with the time left, to the terminal."""
+"""A stage's metrics: to `metrics.jsonl`, to the boards and, with the time left, to the terminal."""
 
 import contextlib
 import datetime
@@ -8,9 +8,8 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 
-from tensorboardX import SummaryWriter
-
 from socialjax.runtime import hosts
+from socialjax.runtime.boards import TensorBoard, WeightsAndBiases
 from socialjax.runtime.files import append_lines, read_lines, write_lines
 from socialjax.runtime.paths import AnyPath
 
@@ -57,21 +56,30 @@ class Progress:
 
 
 class MetricsLog:
-    def __init__(self, folder: AnyPath, stage: str, done: int, total: int) -> None:
+    def __init__(
+        self, folder: AnyPath, stage: str, done: int, total: int, wandb: WeightsAndBiases | None = None
+    ) -> None:
         """Forgets the steps after `done`, which a killed run logged but did not save."""
-        self._path, self._stage = folder / "metrics.jsonl", stage
+        self._path, self._stage, self._wandb = folder / "metrics.jsonl", stage, wandb
         kept = [line for line in read_lines(self._path) if line["stage"] != stage or line["step"] <= done]
         write_lines(self._path, kept)
-        events = str(folder / "tensorboard" / stage)
-        self._board = SummaryWriter(events, purge_step=done + 1, write_to_disk=hosts.is_first())
+        self._board = TensorBoard(folder / "tensorboard" / stage, done + 1) if hosts.is_first() else None
         self._progress = Progress(stage, total, done)
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
         append_lines(self._path, [{"stage": self._stage, "step": step, **metrics}])
-        for name, value in metrics.items():
-            self._board.add_scalar(name, value, step)
+        if self._board:
+            self._board.write(step, metrics)
+        if self._wandb:
+            self._wandb.write(self._stage, step, metrics)
         shown = [f"{name.removeprefix('reward/')} {metrics[name]:.3g}  " for name in _SHOWN if name in metrics]
         self._progress.advance(note="".join(shown))
 
+    def flush(self) -> None:
+        """Before a checkpoint, whose steps a resume will not log again."""
+        if self._board:
+            self._board.flush()
+
     def close(self) -> None:
-        self._board.close()
+        if self._board:
+            self._board.close()

@@ -1,11 +1,14 @@
 """Paths on a disk or in a Cloud Storage bucket, and what the two do differently."""
 
 import atexit
+import contextlib
+import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 import fsspec.config
 from etils import epath
@@ -31,9 +34,40 @@ def as_path(name: str | AnyPath) -> AnyPath:
     return epath.Path(name)
 
 
+@contextlib.contextmanager
+def writing(path: AnyPath) -> Iterator[None]:
+    """Names `path` in the error of a failed write, as on a full disk, which would name nothing."""
+    try:
+        yield
+    except Exception as error:
+        # Libraries in C++ and Rust give the system's error only in words.
+        in_words = re.search(r"os.error(?:_code=')? ?(\d+)", str(error))
+        number = error.errno if isinstance(error, OSError) else in_words and int(in_words[1])
+        if not number:
+            raise
+        raise OSError(number, os.strerror(number), str(path)) from error
+
+
 def make_folder(folder: AnyPath) -> None:
     if not in_bucket(folder):  # where a folder is just the start of some names
         folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextlib.contextmanager
+def replacing(path: AnyPath) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole."""
+    if in_bucket(path):  # whose objects appear whole
+        with path.open("wb") as file:
+            yield file
+        return
+    make_folder(path.parent)
+    partial = path.with_name(path.name + ".partial")
+    try:
+        with writing(path), partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def children(folder: AnyPath) -> list[AnyPath]:
@@ -54,8 +88,7 @@ def copy(source: AnyPath, target: AnyPath) -> None:
         for child in sorted(children(source), key=lambda path: path.name in ("config.json", COMMIT_FILE)):
             copy(child, target / child.name)
         return
-    make_folder(target.parent)
-    with source.open("rb") as old, target.open("wb") as new:
+    with source.open("rb") as old, replacing(target) as new:
         shutil.copyfileobj(old, new, 1 << 24)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 
-from socialjax.runtime.paths import AnyPath, as_path, make_folder
+from socialjax.runtime.paths import AnyPath, as_path, make_folder, writing
 
 VERSION = 1  # of the entries and of their keys
 
@@ -29,4 +29,5 @@ class ReplyCache:
             return None
 
     def put(self, key: str, reply: Reply) -> None:
-        (self._folder / f"{key}.json").write_text(json.dumps(dataclasses.asdict(reply)))
+        with writing(path := self._folder / f"{key}.json"):
+            path.write_text(json.dumps(dataclasses.asdict(reply)))

@@ -73,6 +73,11 @@ def report_file(folder: AnyPath) -> AnyPath:
     return folder / STAGE / "held_out.json"
 
 
+def finished(folder: AnyPath) -> bool:
+    """Not if their checkpoint has been deleted, as a damaged one must be."""
+    return report_file(folder).exists() and Checkpoints(folder / "checkpoints" / STAGE).latest() is not None
+
+
 def load_trained_scorer(folder: AnyPath, count: int, mesh: Mesh | None, *, surprise: bool = True) -> Policy:
     config, checkpoints = read_config(folder), Checkpoints(folder / "checkpoints" / STAGE)
     scorer = Backbone.of(config["model"], config["heads"]).load(folder, count, mesh, surprise=surprise)

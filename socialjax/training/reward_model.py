@@ -74,7 +74,7 @@ def saved_in(name: str) -> AnyPath:
     config = read_config(folder)
     if config.get("method") == "savoir" and config["heads"]["load"]:
         return saved_in(config["heads"]["load"])
-    if config.get("method") != "savoir" or not heads.report_file(folder).exists():
+    if config.get("method") != "savoir" or not heads.finished(folder):
         raise UserError(f"{name} holds no finished reward model. Name a SAVOIR run that has reached GRPO.")
     return folder
 
@@ -91,7 +91,7 @@ def train(
 
     The backbone takes over what `start` has learned, which must have trained the same weights.
     """
-    if heads.report_file(run.folder).exists():
+    if heads.finished(run.folder):
         return RewardModel.load(run.folder, mesh)
     training, held_out = gather()
     scorer = backbone.load(run.folder, 1, mesh, run.seed, surprise=False)

@@ -12,7 +12,7 @@ from socialjax.dialogue.views import View
 from socialjax.judges.roles import JudgeSettings
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.runtime.errors import UserError, suggest
-from socialjax.runtime.http import ChatClient
+from socialjax.runtime.http import ChatClient, check_url
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.seeds import key_data
 from socialjax.sampling.choice import SamplerSettings
@@ -20,7 +20,7 @@ from socialjax.training.saved import as_trained, last_written, load_trained
 
 SCRIPTS: dict[str, Callable[[View], str]] = {**scripts.TEMPERAMENTS, "mixed": scripts.mixed, "varied": tactics.varied}
 
-_SCRIPT = "script:"
+SCRIPT = "script:"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Seat:
     plan_tokens: int | None = None  # 0 speaks without a plan, and None does as the model was trained to
 
     def __post_init__(self) -> None:
+        if self.url:
+            check_url(self.url)
         if self.script is not None and self.script not in SCRIPTS:
             raise UserError(f"There is no script {self.script!r}. {suggest(self.script, SCRIPTS)}")
         if self.plan_tokens is not None and (self.plan_tokens < 0 or self.url or self.script):
@@ -41,7 +43,7 @@ class Seat:
 
     @property
     def script(self) -> str | None:
-        return self.model.removeprefix(_SCRIPT) if self.model.startswith(_SCRIPT) and not self.url else None
+        return self.model.removeprefix(SCRIPT) if self.model.startswith(SCRIPT) and not self.url else None
 
     def open(
         self,

@@ -15,7 +15,8 @@ from socialjax.model.decoder import Decoder
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Objective, Optimizer, update
 from socialjax.runtime import stopping
-from socialjax.runtime.checkpoints import Checkpoints
+from socialjax.runtime.boards import WeightsAndBiases
+from socialjax.runtime.checkpoints import DIVERGED, Checkpoints
 from socialjax.runtime.errors import Stopped, UserError
 from socialjax.runtime.mesh import batch_shards
 from socialjax.runtime.metrics import MetricsLog, Stopwatch
@@ -35,6 +36,7 @@ class Run:
     checkpoint_every: int
     checkpoints_kept: int = 1
     profile: bool = False
+    wandb: WeightsAndBiases | None = None
 
     def checkpoints(self, stage: str) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints" / stage, 1 if stage == "best" else self.checkpoints_kept)
@@ -109,22 +111,20 @@ def run_stage(
     elif validation:
         _validate(run, validation, policy, step=0)
 
-    with contextlib.closing(MetricsLog(run.folder, name, done, steps)) as metrics_log, stopping.deferred():
+    with contextlib.closing(MetricsLog(run.folder, name, done, steps, run.wandb)) as metrics_log, stopping.deferred():
         for step in range(done + 1, steps + 1):
             stopwatch = Stopwatch()
             traced = run.profile and step == min(done + 2, steps)  # the first step mostly compiles
             with _trace(run.folder / "tensorboard" / name) if traced else contextlib.nullcontext(), stopwatch("step"):
                 metrics = take_step(learner, step, stopwatch)
             if not math.isfinite(metrics["loss"] + metrics["grad_norm"]):
-                raise UserError(
-                    f"The loss or its gradient is not finite at {name} step {step}. Earlier checkpoints are kept. "
-                    "Start again with a lower learning rate, or in float32."
-                )
+                raise UserError(f"The loss or its gradient is not finite at {name} step {step}. {DIVERGED}")
             if validation and (step % validation.every == 0 or step == steps):
                 with stopwatch("validation"):
                     metrics |= _validate(run, validation, learner.policy, step)
             metrics_log.write(step, metrics | stopwatch.seconds)
             if (stop := stopping.asked()) or step % run.checkpoint_every == 0 or step == steps:
+                metrics_log.flush()
                 checkpoints.save(step, {"weights": learner.policy.trainable, "optimizer": learner.opt_state})
             if stop:
                 raise Stopped

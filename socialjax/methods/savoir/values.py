@@ -12,7 +12,7 @@ from socialjax.dialogue.views import view
 from socialjax.evaluation import dialogues
 from socialjax.methods.common.roles import Roles
 from socialjax.methods.common.settings import Settings
-from socialjax.runtime.files import append_lines, read_lines, write_lines
+from socialjax.runtime.files import append_lines, read_lines
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.seeds import key_data
@@ -65,7 +65,7 @@ class Values:
 
     def _futures(self, named: dict[str, Episode], rollouts: int, part: int, progress: Progress) -> Futures:
         path = self.directory(part) / "rollouts.jsonl"
-        write_lines(path, saved := read_lines(path))  # without a line that a kill cut short
+        saved = read_lines(path)
         futures = {name: [one] * max(rollouts, 1) for name, one in named.items() if not rollouts or ending(one)}
         futures |= {line["history"]: _read(named[line["history"]], line) for line in saved if line["history"] in named}
         pending = sorted((history for name, history in named.items() if name not in futures), key=_likeness)
