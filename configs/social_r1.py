@@ -173,7 +173,7 @@ def get_config(preset: str) -> ConfigDict:
     return with_preset(config, PRESETS, preset)
 
 
-def get_ablations(_config: ConfigDict) -> dict[str, dict]:
+def get_ablations(config: ConfigDict) -> dict[str, dict]:  # noqa: ARG001
     without = {term: {f"reward.weights.{term}": 0.0} for term in ("structure", "content", "length")}
     return {
         "full": {},

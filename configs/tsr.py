@@ -51,7 +51,7 @@ def get_config(preset: str) -> ConfigDict:
     return with_preset(config, PRESETS, preset)
 
 
-def get_ablations(_config: ConfigDict) -> dict[str, dict]:
+def get_ablations(config: ConfigDict) -> dict[str, dict]:  # noqa: ARG001
     return {
         "full": {},
         "goal_only": {"reward.response": "goal"},

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-__all__ = ["model", "rl", "shapley"]
+__all__ = ["model", "report", "rl", "shapley"]
 
 
 def __getattr__(name: str) -> ModuleType:

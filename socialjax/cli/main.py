@@ -61,7 +61,7 @@ def _explained() -> Iterator[None]:
         _exit(143, "Stopped by SIGTERM, with the work so far saved. The same command goes on from there.")
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="socialjax", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
@@ -71,6 +71,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         if name in _ON_SEVERAL_HOSTS:
             cluster.add_arguments(command)
         command.set_defaults(run=module.run)
+    return parser
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = make_parser()
     args, args_left = parser.parse_known_args(argv)
     if args_left and "config" not in args:
         parser.error(f"unrecognized arguments: {' '.join(args_left)}")

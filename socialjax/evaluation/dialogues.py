@@ -121,11 +121,11 @@ def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
     """Means over the seats under evaluation, clustered by scenario. What failed is counted, and left out of them."""
     played = [episode for episode in episodes if not episode.failure]
     sides = [(episode, seat) for episode in played for seat in episode.seats]
-    tables = [_dimensions(episode, seat) for episode, seat in sides]
+    tables = [dimensions_of(episode, seat) for episode, seat in sides]
 
     def mean(name: str, seats: Sequence[int]) -> intervals.Estimate:
         found = [(table.get(name), one) for (one, seat), table in zip(sides, tables, strict=True) if seat in seats]
-        valid = [(value, _cluster(one)) for value, one in found if value is not None]
+        valid = [(value, cluster_of(one)) for value, one in found if value is not None]
         return intervals.mean([value for value, _ in valid], [cluster for _, cluster in valid])
 
     turns = [turn for episode, seat in sides for turn in episode.turns if turn.seat == seat]
@@ -164,7 +164,7 @@ def valid_share(summary: Mapping[str, Any]) -> float:
 def paired_gain(before: Sequence[Episode], after: Sequence[Episode], name: str) -> intervals.Estimate:
     """The change in one dimension, over the seats that have a score in the same game both times."""
     pairs = [
-        (_dimensions(old, seat).get(name), _dimensions(new, seat).get(name), _cluster(new))
+        (dimensions_of(old, seat).get(name), dimensions_of(new, seat).get(name), cluster_of(new))
         for old, new in zip(before, after, strict=True)
         for seat in new.seats
     ]
@@ -177,10 +177,10 @@ def agreement(logged: Sequence[Episode], rescored: Sequence[Episode]) -> dict[st
     found = collections.defaultdict(list)
     for old, new in zip(logged, rescored, strict=True):
         for seat in new.seats:
-            before = _dimensions(old, seat)
-            for name, value in _dimensions(new, seat).items():
+            before = dimensions_of(old, seat)
+            for name, value in dimensions_of(new, seat).items():
                 if value is not None and before.get(name) is not None:
-                    found[name].append((before[name], value, _cluster(new)))
+                    found[name].append((before[name], value, cluster_of(new)))
     results = {}
     for name, rows in found.items():
         before_values, after_values, clusters = zip(*rows, strict=True)
@@ -194,12 +194,12 @@ def agreement(logged: Sequence[Episode], rescored: Sequence[Episode]) -> dict[st
     return results
 
 
-def _dimensions(episode: Episode, seat: int) -> dict[str, float | None]:
+def dimensions_of(episode: Episode, seat: int) -> dict[str, float | None]:
     """With `overall`, the mean of SOTOPIA's seven, where all are there."""
     scores = dict(episode.scores[seat]) if episode.scores else {}
     seven = [value for name in _JUDGED if (value := scores.get(name)) is not None]
     return scores | ({"overall": sum(seven) / len(seven)} if len(seven) == len(_JUDGED) else {})
 
 
-def _cluster(episode: Episode) -> str:
+def cluster_of(episode: Episode) -> str:
     return episode.scenario.cluster or episode.scenario.id

@@ -43,7 +43,7 @@ def answer_all(
 def summarise(records: Sequence[Record]) -> dict[str, Any]:
     """Accuracy counts a group of parts as one item. Failed questions are counted, and left out of every rate."""
     answered = [record for record in records if not record["failed"]]
-    items = list(_items(records).values())
+    items = list(items_of(records).values())
     categories = sorted({item["category"] for item in items})
     return {
         "accuracy": rate(items, "correct"),
@@ -55,7 +55,7 @@ def summarise(records: Sequence[Record]) -> dict[str, Any]:
 
 def paired_gain(before: Sequence[Record], after: Sequence[Record]) -> intervals.Estimate:
     """The change in accuracy on the items that both answered."""
-    old, new = _items(before), _items(after)
+    old, new = items_of(before), items_of(after)
     shared = [key for key in old if key in new]
     gains = [new[key]["correct"] - old[key]["correct"] for key in shared]
     return intervals.mean(gains, [old[key]["cluster"] for key in shared])
@@ -65,7 +65,7 @@ def rate(records: Sequence[Mapping[str, Any]], field: str) -> intervals.Estimate
     return intervals.rate([record[field] for record in records], [record["cluster"] for record in records])
 
 
-def _items(records: Sequence[Record]) -> dict[tuple[str, str], Record]:
+def items_of(records: Sequence[Record]) -> dict[tuple[str, str], Record]:
     groups = defaultdict(list)
     for record in records:
         groups[("group", record["group"]) if record["group"] else ("id", record["id"])].append(record)

@@ -25,7 +25,7 @@ _COLOURS = (
     "#882255",
     "#999933",
 )
-_POINTS = 50  # of a curve, at most: neighbouring steps are averaged
+_POINTS = 40  # of a curve, at most: neighbouring steps are averaged
 _GATE = {"gate/goal": "share of groups gated to the goal", "gate/variance": "variance at the gate"}
 _HEALTH = {
     "length": "tokens a sample",
@@ -73,8 +73,7 @@ def panels(comparison: Comparison) -> dict[str, list[Panel]]:
     validated = {name: name.replace("/", ": ").replace("_", " ") for name in names if name.startswith("validation/")}
     rewards = {name: reward_label(name) for name in names if name.partition("/")[0] == "reward"}
     headings = {
-        "Validation": _of_grpo(validated),
-        "The reward and its terms": _of_grpo(rewards | _GATE),
+        "Validation, the reward and its terms": _of_grpo(validated | rewards | _GATE),
         "The health of GRPO": _of_grpo(_HEALTH),
         "Before GRPO": _EARLIER,
     }
@@ -83,6 +82,11 @@ def panels(comparison: Comparison) -> dict[str, list[Panel]]:
         for heading, titles in headings.items()
     }
     return {heading: own for heading, own in found.items() if own}
+
+
+def validation(comparison: Comparison) -> list[Curve]:
+    """Of the headline measure."""
+    return _curves([row.variant for row in comparison.rows], "grpo", f"validation/{comparison.headline.name}")
 
 
 def _of_grpo(titles: dict[str, str]) -> dict[tuple[str, str], str]:

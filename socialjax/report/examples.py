@@ -32,6 +32,7 @@ class Sample(NamedTuple):
     terms: Mapping[str, float | None]
     responses: Sequence["Sample"] = ()  # to a plan
     gate: Line | None = None  # the first of those, if it says what the gate saw
+    times: int = 1  # that the group holds it
 
 
 class Group(NamedTuple):
@@ -128,11 +129,13 @@ def _samples(lines: Sequence[Line], branches: Sequence[Sequence[Line]] = ()) -> 
         responses = _samples(branch) if branch and line.get("plan_format", 1) else []  # else they were thrown away
         gate = branch[0] if responses and branch[0].get("gate/goal") is not None else None
         samples.append(Sample(line["text"], line["reward"], terms, responses, gate))
-    return spread(sorted(samples, key=lambda one: math.inf if one.reward is None else -one.reward), _SAMPLES)
+    distinct = [one._replace(times=samples.count(one)) for n, one in enumerate(samples) if one not in samples[:n]]
+    return spread(sorted(distinct, key=lambda one: math.inf if one.reward is None else -one.reward), _SAMPLES)
 
 
 def _is_term(name: str, value: Any) -> bool:
-    return not (isinstance(value, str) or name in ("reward", "missing_goal_scores") or name.startswith("gate/"))
+    is_total = name in ("reward", "response")
+    return not (is_total or isinstance(value, str) or name.startswith(("gate/", "missing_")))
 
 
 def _sides(run: Run, count: int) -> list[Side]:

@@ -19,9 +19,9 @@ from socialjax.report.tables import ABSENT, UNLIKE, scaled
 def comparison_png(comparison: Comparison) -> bytes:
     """The headline score, its paired differences and its course on validation. Whiskers are 95% intervals."""
     rows, headline, reference = comparison.rows, comparison.headline, comparison.reference
-    course = [] if comparison.run else curves.panels(comparison).get("Validation", [])[:1]
+    course = [] if comparison.run else curves.validation(comparison)
     names = [row.variant.name + UNLIKE * bool(row.unlike) for row in rows]
-    count = 1 + (len(rows) > 1) + len(course)
+    count = 1 + (len(rows) > 1) + bool(course)
     size = (0.6 + 0.065 * max(map(len, names)) + 2.6 * count, max(0.9 + 0.28 * len(rows), 2.4 if course else 0))
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=size, layout="constrained")
@@ -34,8 +34,8 @@ def comparison_png(comparison: Comparison) -> bytes:
             blank = next(index for index, row in enumerate(rows) if row is reference)
             _forest(axes[1], [row.differences.get(headline) for row in rows], headline, blank)
             axes[1].set_xlabel(f"Paired difference from {reference.variant.name}")
-        for panel in course:
-            _course(axes[-1], panel, 100 if headline.percent else 1)
+        if course:
+            _course(axes[-1], course, 100 if headline.percent else 1)
             axes[-1].set(xlabel="GRPO step", ylabel=f"Validation {headline.label}")
         file = io.BytesIO()
         figure.savefig(file, format="png", dpi=200)
@@ -56,8 +56,8 @@ def _forest(axes: Axes, estimates: Sequence[Estimate | None], measure: Measure, 
     axes.spines["left"].set_visible(False)
 
 
-def _course(axes: Axes, panel: curves.Panel, scale: int) -> None:
-    for curve in reversed(panel.curves):
+def _course(axes: Axes, course: Sequence[curves.Curve], scale: int) -> None:
+    for curve in reversed(course):
         line = "--" if curves.dashed(curve.row) else "-"
         axes.plot(curve.steps, scale * curve.mean, line, color=curves.colour(curve.row), marker=".", linewidth=1.2)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 from socialjax.data.episodes import Episode
 from socialjax.dialogue import negotiation
 from socialjax.dialogue.rules import ending
-from socialjax.evaluation.dialogues import _cluster, _dimensions
-from socialjax.evaluation.scoring import Record, _items
+from socialjax.evaluation.dialogues import cluster_of, dimensions_of
+from socialjax.evaluation.scoring import Record, items_of
 
 Line = Mapping[str, Any]  # of a JSON Lines file
 
@@ -54,7 +54,7 @@ def _rate(name: str) -> Measure:
 def of_questions(records: Sequence[Record], generated: bool) -> Scored:
     accuracy = _rate("accuracy")
     values: Values = collections.defaultdict(dict)
-    for key, item in _items(records).items():
+    for key, item in items_of(records).items():
         for measure in (accuracy, accuracy._replace(name=item["category"] or "no category", part="category")):
             values[measure][Item(item["cluster"], repr(key))] = item["correct"]
     tasks = {Item(record["cluster"], record["id"]): record["digest"] for record in records}
@@ -77,10 +77,10 @@ def of_dialogues(episodes: Sequence[Episode]) -> Scored:
         scenario = episode.scenario
         for seat in episode.seats:
             repeats[scenario.id, seat] += 1
-            item = Item(_cluster(episode), f"{scenario.id}/{seat}/{repeats[scenario.id, seat]}")
+            item = Item(cluster_of(episode), f"{scenario.id}/{seat}/{repeats[scenario.id, seat]}")
             tasks[item] = repr((scenario.situation, scenario.characters, scenario.relationship, scenario.items))
             if not episode.failure:
-                scores = _dimensions(episode, seat)
+                scores = dimensions_of(episode, seat)
                 dimensions |= scores.keys() - {"overall"}
                 _add(values, item, {Measure(name.replace("_", " ")): value for name, value in scores.items()})
                 _add(values, item, _conduct(episode, seat))

@@ -14,7 +14,7 @@ from socialjax.report.comparison import Comparison, Row, compare
 from socialjax.report.measures import Measure
 from socialjax.report.runs import Run
 from socialjax.runtime import hosts
-from socialjax.runtime.paths import AnyPath, as_path, make_folder
+from socialjax.runtime.paths import AnyPath, as_path, replacing
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +40,14 @@ def save(comparison: Comparison, folder: AnyPath, page_only: bool = False) -> No
     texts = {"report.html": render(comparison, "page.html")}
     if not page_only:
         texts |= {f"table.{suffix}": formats.FORMATS[name](comparison) for name, suffix in _SUFFIXES.items()}
-    make_folder(folder)
-    for name, text in texts.items():
-        (folder / name).write_bytes(text.encode(errors="replace"))
+    files = {name: text.encode(errors="replace") for name, text in texts.items()}
     if not page_only:
         from socialjax.report.figure import comparison_png  # matplotlib's figures take a second to import
 
-        (folder / "comparison.png").write_bytes(comparison_png(comparison))
+        files["comparison.png"] = comparison_png(comparison)
+    for name, data in files.items():
+        with replacing(folder / name) as file:
+            file.write(data)
 
 
 def render(comparison: Comparison, template: str) -> str:

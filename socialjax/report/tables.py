@@ -13,6 +13,7 @@ from socialjax.report.measures import Measure
 ABSENT = "n/a"
 CLEAR, UNLIKE = "*", "†"
 
+_OWN_REWARD = "The reward is what each row trained on, and its terms are unweighted."
 _COLUMNS = 8  # measures side by side, which fit a page
 _TITLES = {
     "test": "Other measures",
@@ -96,7 +97,8 @@ def _means(comparison: Comparison, title: str, measures: Sequence[Measure]) -> T
     marked = any(one.mark == CLEAR for row in rows for one in row)
     note = f"{CLEAR} marks a paired difference from {comparison.reference.variant.name} whose 95% interval excludes 0."
     header = ["", *(one.name if one.part == "category" else one.label for one in measures)]
-    return Table(title, header, rows, [note] * marked, brief=True)
+    own = len(rows) > 1 and any((one.part, one.name) == ("training", "reward") for one in measures)
+    return Table(title, header, rows, [note] * marked + [_OWN_REWARD] * own, brief=True)
 
 
 def _name(row: Row) -> Cell:

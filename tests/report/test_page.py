@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -12,10 +13,12 @@ from hypothesis import strategies as st
 from socialjax.cli.main import main
 from socialjax.data import stories
 from socialjax.data.episodes import to_json
-from socialjax.report import examples, page, show
+from socialjax.report import curves, examples, page, show
+from socialjax.report.comparison import compare
 from socialjax.report.runs import read_run
 from socialjax.report.spans import spans
 from socialjax.runtime.files import read_lines, write_lines
+from tests.hosts.bucket import StandIn
 from tests.mock_server import MockServer
 from tests.report.folders import records, swept, talk, trained
 
@@ -107,7 +110,7 @@ def test_plans_stand_with_their_own_responses_and_gate(tmp_path):
     write_lines(tmp_path / "rollouts" / "000001.jsonl", lines)
     assert (
         "c user Hi. 0.90 good plan variance 4.00: the gate picks goal 0.80 good words goal 0.8 "
-        "0.10 poor plan variance 0.50: the gate picks adherence n/a poor words flat first"
+        "0.10 poor plan variance 0.50: the gate picks adherence n/a poor words flat first 1.00 ×2 same"
     ) in words(show(tmp_path)._repr_html_())
 
     older = [{name: line[name] for name in ("id", "text", "reward")} for line in lines]
@@ -131,7 +134,7 @@ def test_a_curve_is_the_mean_over_seeds_and_skips_what_is_missing(tmp_path):
     swept(tmp_path, {"full": ["1111", "1111"]})
     for seed, rewards in enumerate([(1, None, 3), (3, None, 7)]):
         trained(tmp_path / "full" / f"seed-{seed}", records("00"), records("11"), [{"reward": x} for x in rewards])
-    (panel,) = page.curves.panels(page.compare([tmp_path]))["The reward and its terms"]
+    ((panel,),) = curves.panels(compare([tmp_path])).values()
     assert [values.tolist() for values in panel.curves[0][1:]] == [[1, 3], [2, 5], [1, 3], [3, 7]]
 
 
@@ -177,3 +180,18 @@ def test_eval_ends_with_a_page_of_its_questions_and_analyses(tmp_path):
     assert all(" ".join(one.story.split()) in words(markup) for one in stories.load("hard-stories", "test", 4))
     assert markup.count('src="data:image/png') == 3 and "Left out: distractors" in markup
     assert '<span class="cues">Cues: none.</span>' in markup
+
+
+@pytest.mark.slow
+def test_a_bucket_gives_the_same_report_as_a_disk(tmp_path):
+    sweep = swept(tmp_path / "s", {"full": ["1110", "1100"], "less": ["1000", None]})
+    talkative(sweep / "less" / "seed-1", "Hello.")
+    with StandIn() as bucket:
+        for path in sweep.rglob("*.json*"):
+            bucket.put(str(path.relative_to(tmp_path)), path.read_bytes())
+        code = "from socialjax.report.page import write_report; write_report('gs://runs/s')"
+        subprocess.run([sys.executable, "-c", code], env=os.environ | bucket.env, check=True)
+        bucket.download("s/", tmp_path / "fetched")
+    page.write_report(sweep)
+    for name in ("report.html", "table.csv", "comparison.png"):
+        assert (tmp_path / "fetched" / name).read_bytes() == (sweep / name).read_bytes()
