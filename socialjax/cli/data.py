@@ -15,12 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from socialjax.data import dialogues, episodes
+    from socialjax.data import dialogues
+    from socialjax.data.episodes import Episode, to_json
     from socialjax.data.sources import load_questions
 
     if dialogues.holds_dialogues(args.source):
         loaded = dialogues.load_episodes(args.source, limit=args.limit)
-        records = (episodes.to_json(one if one.turns or one.failure else one.scenario) for one in loaded)
+        records = (to_json(one.scenario if one == Episode(one.scenario.id, one.scenario) else one) for one in loaded)
     else:
         records = (question.to_json() for question in load_questions(args.source, limit=args.limit))
     for record in records:

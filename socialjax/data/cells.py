@@ -1,11 +1,13 @@
 """What a column is called and what a cell holds, as people and their tools write them."""
 
 import ast
+import dataclasses
 import datetime
 import functools
 import json
 import logging
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -20,9 +22,19 @@ Hints = Mapping[str, str]
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
 
+@dataclasses.dataclass(frozen=True)
+class NoValue:
+    """A spreadsheet's cell with an error such as #REF!. It is refused only in a column that is used."""
+
+    reason: str
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 @functools.lru_cache(maxsize=1024)
 def plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def find_columns(names: Sequence[str], aliases: Aliases, hints: Hints) -> dict[str, str]:
@@ -53,7 +65,9 @@ def is_missing(value: Any) -> bool:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, list | dict):
+    if isinstance(value, NoValue):
+        raise UserError(f"{value}. Type its value in, or mend it and save the file from a spreadsheet program.")
+    if isinstance(value, list | tuple | dict):
         raise UserError(f"expected text, found {str(value)[:60]}. Write it as one string.")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
@@ -64,12 +78,15 @@ def as_text(value: Any) -> str:
             value = value.decode()
         except UnicodeDecodeError:
             raise UserError(f"expected text, found {str(value)[:60]}. Save it as UTF-8.") from None
-    return "" if is_missing(value) else str(value).replace("\xa0", " ").strip()  # as pasted from a web page
+    # As pasted from a web page or a PDF: with fixed spaces, and accents apart from their letters.
+    return "" if is_missing(value) else unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()
 
 
 def parse_literal(value: Any) -> Any:
     """A list or a mapping that was written into a text cell: as JSON, or as Python and NumPy print it."""
-    if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{")):
+    if value and isinstance(value, list) and all(isinstance(pair, tuple) for pair in value):
+        return dict(value)  # a Parquet map
+    if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{", "('", '("')):
         return value
     for parse in (json.loads, _parse_printed):
         try:

@@ -31,7 +31,9 @@ def read_rows(name: str, parts: Sequence[str] = ()) -> Iterator[Row]:
         for column, feature in split.features.items()
         if isinstance(feature, datasets.ClassLabel)
     }
-    for number, record in enumerate(split, 1):
+    # Straight from Arrow, whatever `set_format` was saved, and so that no image or sound is fetched or decoded.
+    records = (record for batch in split.with_format("arrow").iter(1000) for record in batch.to_pylist())
+    for number, record in enumerate(records, 1):
         yield Row(origin, f"row {number}", record | {name: one.get(record[name]) for name, one in labels.items()})
 
 

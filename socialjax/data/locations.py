@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from socialjax.data import hub, tables, tfds
-from socialjax.data.cells import Hints
+from socialjax.data.cells import Hints, is_missing
 from socialjax.data.rows import IsHeader, Row
 from socialjax.runtime.errors import UserError, suggest
 
@@ -23,9 +23,12 @@ class Location:
     hints: Hints = dataclasses.field(default_factory=dict)
 
     def rows(self, is_header: IsHeader) -> Iterator[Row]:
+        """All but the blank ones."""
         if self.kind == "path":
-            return tables.read_rows(Path(self.name), is_header)
-        return (hub if self.kind == "hf" else tfds).read_rows(self.name, self.parts)
+            rows = tables.read_rows(Path(self.name), is_header)
+        else:
+            rows = (hub if self.kind == "hf" else tfds).read_rows(self.name, self.parts)
+        return (row for row in rows if not all(is_missing(cell) or cell == "" for cell in row.cells.values()))
 
     def check_hints(self, known: Collection[str]) -> None:
         for field in self.hints:

@@ -14,12 +14,12 @@ ANSWER_STYLES = ("letter", "text", "0-based", "1-based")
 
 # "B", "option B", "(b)", or "B." followed by the option's text.
 _LETTER_ANSWER = re.compile(r"(?is)(?:option|answer|choice)?[ _]?[(\[（]?(?:([a-z])|([a-z])[.:)\]．：、）]+\s*(.*))")
-_NUMBER_ANSWER = re.compile(r"(?i)(?:option|answer|choice)?[ _]?\(?(\d{1,2})(?:[.]0*|\))?")
+_NUMBER_ANSWER = re.compile(r"(?i)(?:option|answer|choice)?[ _]?\(?(\d{1,2})(?:[.]0*|\))?(?:e\+0+)?")
 
 
 def _label(name: str) -> str:
-    """The pattern of "A.", "a)", "(A)", "A:" and their Chinese forms. A number needs a space, or 1.5 would have one."""
-    return rf"(?i:[(\[（]({name})[)\]）][.:]?|({name})[.:)．：、）](?<!\d.(?=\S)))\s*"
+    """Matches "A.", "a)", "(A)", "A:", "A -" and Chinese forms. A number needs a space, or 1.5 would have one."""
+    return rf"(?i:[(\[（]({name})[)\]）][.:]?|({name})(?:[.:)．：、）](?<!\d.(?=\S))|(?<!\d) [-–](?= )))\s*"
 
 
 _ANY_LABEL = re.compile(_label(r"[A-Z]|\d\d?"))

@@ -29,7 +29,7 @@ ALIASES: Aliases = {
     "meta": (),
 }
 HINTS = (*ALIASES, "answer_as")
-_OPTION_COLUMN = re.compile(r"(?:answer|option|choice|opt|ans|ending)([a-z]|\d+)|([a-z])")
+_OPTION_COLUMN = re.compile(r"(?:answer|option|choice|opt|ans|ending)(?:s(?=.))?([a-z]|\d+)|([a-z])")
 
 
 def is_header(names: Sequence[str], hints: Hints) -> bool:

@@ -1,4 +1,4 @@
-"""A row of named cells: what every reader gives, whatever the format, and the limits on one."""
+"""A row of named cells: what every reader gives, whatever the format, and the limits on what is read."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 from socialjax.runtime.errors import UserError, suggest
 
+MAX_FILE_BYTES = 1 << 30  # unpacked
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 32
 TOO_DEEP = f"lists and objects are nested more than {MAX_DEPTH} deep. Flatten them."
@@ -29,6 +30,11 @@ class Row:
     @property
     def where(self) -> str:
         return f"{self.origin}, {self.place}"
+
+
+def check_size(size: int, origin: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UserError(f"{origin} holds more than {MAX_FILE_BYTES:,} bytes. Split it into a folder of files.")
 
 
 def check_limits(value: Any) -> None:

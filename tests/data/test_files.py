@@ -5,6 +5,8 @@ import datetime
 import gzip
 import io
 import json
+import re
+import zipfile
 
 import openpyxl
 import pandas
@@ -14,7 +16,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from socialjax.data import tables
 from socialjax.data.options import parse_options
 from socialjax.data.questions import Question
 from socialjax.data.sources import load_questions
@@ -59,8 +60,11 @@ def read(tmp_path):
         ("a.csv", delimited(GRID)),
         ("a.CSV", delimited([["My questions"], [], GRID[0], GRID[1], [""] * 6, GRID[0], GRID[2]], ";")),
         ("a.txt", delimited(GRID, "\t")),
+        ("a.json", json.dumps({"item-1": RECORDS[0], "item-2": RECORDS[1]})),
+        ("a.json", json.dumps([RECORDS[0], {}, dict.fromkeys(RECORDS[0]), RECORDS[1]])),
+        ("a.csv", delimited([["story", "question", "options.0", "options.1", "options.2", "answer"], *GRID[1:]])),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_text_files(read, name, text, encoding):
     assert read(name, text.encode(encoding)) == QUESTIONS
@@ -94,6 +98,45 @@ def test_what_is_left_out_is_named(tmp_path, caplog):
     assert len(load_questions(str(tmp_path))) == len(load_questions(str(tmp_path))) == 1
     folder, above = caplog.messages
     assert "left out old.xls." in folder and "sorted.csv, line 2 stands above the header" in above
+
+
+def test_a_broken_link_and_a_short_row_are_named(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("story,question,answer,A,B,C,category,\nS,Q,A,x,y,z,c\n\nS,Q,A,x,y\n")
+    assert [question.options for question in load_questions(str(tmp_path))] == [("x", "y", "z"), ("x", "y")]
+    assert len(caplog.messages) == 1 and "a.csv, line 4: 5 cells under 7" in caplog.text
+    (tmp_path / "b.csv").symlink_to(tmp_path / "moved.csv")
+    with pytest.raises(UserError, match="b.csv cannot be read"):
+        load_questions(str(tmp_path))
+
+
+def workbook(path, *rows):
+    book = openpyxl.Workbook()
+    for cells in rows:
+        book.active.append(cells)
+    book.save(path)
+    return str(path)
+
+
+@pytest.mark.parametrize(("cell", "message"), [("=1+1", "a formula without a saved result"), ("#NAME?", "#NAME")])
+def test_a_cell_without_a_value_is_refused_where_it_is_used(tmp_path, cell, message):
+    source = workbook(tmp_path / "a.xlsx", [*GRID[0], "note"], ["S_x000D_\nT", "Q", "x", "y", "z", "A", cell])
+    assert load_questions(source)[0].story == "S\nT"
+    workbook(source, GRID[0], ["S", "Q", "x", "y", cell, "A"])
+    with pytest.raises(UserError, match=f"row 2: cell E2 holds {message}"):
+        load_questions(source)
+
+
+def test_a_formula_reads_as_its_saved_result(tmp_path, read):
+    saved = {
+        b'<c r="D2"><f>1+1</f><v/></c>': b'<c r="D2"><f>1+1</f><v>2</v></c>',
+        b'<c r="E2"><f>T(1)</f><v/></c>': b'<c r="E2" t="str"><f>T(1)</f><v></v></c>',
+    }
+    source, calculated = workbook(tmp_path / "a.xlsx", GRID[0], ["S", "Q", "x", "=1+1", "=T(1)", "A"]), io.BytesIO()
+    with zipfile.ZipFile(source) as before, zipfile.ZipFile(calculated, "w") as after:
+        for name in before.namelist():
+            part = re.sub(rb"<v ?/>|<v></v>", b"<v/>", before.read(name))
+            after.writestr(name, re.sub(b"|".join(map(re.escape, saved)), lambda found: saved[found[0]], part))
+    assert read("b.xlsx", calculated.getvalue())[0].options == ("x", "2")
 
 
 def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
@@ -134,6 +177,9 @@ def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
         "A. x, y, B. z",
         "(a) x, y (b) z",
         "A) x, y\nB) z",
+        "A - x, y B - z",
+        "('x, y', 'z')",
+        [("A", "x, y"), ("B", "z")],
         "x, y | z",
         "x, y; z",
     ],
@@ -142,7 +188,9 @@ def test_option_forms(value):
     assert parse_options(value) == ("x, y", "z")
 
 
-@pytest.mark.parametrize("options", [("1.5", "2.5"), ("1:30", "2:30"), ("A. Smith", "J. Doe"), ("[a]", "[b]")])
+@pytest.mark.parametrize(
+    "options", [("1.5", "2.5"), ("1:30", "2:30"), ("1 - 3", "2 - 4"), ("A. Smith", "J. Doe"), ("[a]", "[b]")]
+)
 def test_what_only_looks_like_a_label_stays(options):
     assert parse_options(list(options)) == options
 
@@ -158,6 +206,7 @@ def test_numbered_options_say_where_counting_starts(read):
         (["b", "(C)", "A. red", "Option B"], "", ["B", "C", "A", "B"]),
         (["Green.", "blue"], "", ["B", "C"]),
         ([0, 1], "", ["A", "B"]),
+        (["0.000e+00", "２"], "", ["A", "C"]),
         (["1", 3.0], "", ["A", "C"]),
         (["choice1", "Option 3"], "", ["A", "C"]),
         ([[0, 1, 0], [True, False, True]], "", ["B", ("A", "C")]),
@@ -177,8 +226,10 @@ def test_named_columns_and_extras(read):
     assert question == Question("item-1", "S", "Q", ("x", "y"), "B", meta={"id": "1", "answer": "unused", "note": "hi"})
 
 
-def test_unquoted_tsv_keeps_direct_speech(read):
-    assert read("a.tsv", HEADER.replace(",", "\t") + '"Hi," she said.\tQ\tx|y\tA\n')[0].story == '"Hi," she said.'
+@pytest.mark.parametrize("stories", [['"Hi," she said.'], ['"Hi, she said.', "S", 'He is 6"']])
+def test_unquoted_tsv_keeps_its_quotes(read, stories):
+    text = HEADER.replace(",", "\t") + "".join(f"{story}\tQ\tx|y\tA\n" for story in stories)
+    assert [question.story for question in read("a.tsv", text)] == stories
 
 
 @pytest.mark.parametrize(
@@ -237,8 +288,9 @@ def test_limits(read, monkeypatch):
             read("a.csv", HEADER + "S,Q," + "[" * depth + "]" * depth + ",A")
     with pytest.raises(UserError, match="line 2: .*more than 1,000,000 characters"):
         read("a.csv", HEADER + "S" * 1_000_000 + ",Q,x|y,A")
-    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 1000)
-    for content in (b" " * 1001, gzip.compress(b" " * 1001)):
+    monkeypatch.setattr("socialjax.data.rows.MAX_FILE_BYTES", 1000)
+    packed = pandas.DataFrame({"story": [" " * 2000]}).to_parquet(write_statistics=False, store_schema=False)
+    for content in (b" " * 1001, gzip.compress(b" " * 1001), packed):
         with pytest.raises(UserError, match="more than 1,000 bytes"):
             read("a.csv", content)
 

@@ -1,6 +1,7 @@
 """Questions, scenarios and episodes come out the same from every format, each written by its own library."""
 
 import json
+import pickle
 import socket
 import sys
 
@@ -100,7 +101,7 @@ def test_hugging_face_folders(tmp_path, local_datasets, kind):
     data.to_parquet(tmp_path / "p/train.parquet")
     data.to_json(tmp_path / "j/train.jsonl")
     data.to_csv(tmp_path / "c/train.csv")
-    data.save_to_disk(tmp_path / "one")
+    data.with_format("numpy", columns=["id"]).save_to_disk(tmp_path / "one")
     datasets.DatasetDict(train=data.select([0]), test=data).save_to_disk(tmp_path / "two")
     for name in ("p", "j", "c", "one", "two:test"):
         check(f"hf:{tmp_path}/{name}", kind)
@@ -128,6 +129,32 @@ def test_hugging_face_runs_no_script(tmp_path, local_datasets):
     with pytest.raises(UserError, match="scripts"):
         load_questions(f"hf:{folder}")
     assert not (tmp_path / "ran").exists()
+
+
+def test_no_cell_is_evaluated_and_nothing_is_unpickled(tmp_path, local_datasets):
+    marker = str(tmp_path / "ran")
+
+    class Opens:
+        def __reduce__(self):
+            return open, (marker, "w")
+
+    (tmp_path / "a.csv").write_text(f"story,question,options,answer\nS,Q,\"['x', open({marker!r}, 'w').name]\",A")
+    (folder := tmp_path / "mine").mkdir()
+    (folder / "train.pkl").write_bytes(pickle.dumps(Opens()))
+    for source in (tmp_path / "a.csv", folder / "train.pkl", folder, f"hf:{folder}"):
+        with pytest.raises(UserError):
+            load_questions(str(source))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_hugging_face_opens_no_image(tmp_path, local_datasets):
+    import datasets
+
+    records = [record | {"photo": str(tmp_path / "gone.png")} for record in KINDS["questions"][0]]
+    (tmp_path / "gone.png").touch()
+    datasets.Dataset.from_list(records).cast_column("photo", datasets.Image()).to_parquet(tmp_path / "p/train.parquet")
+    (tmp_path / "gone.png").unlink()
+    assert [question.id for question in load_questions(f"hf:{tmp_path}/p")] == ["007", "008"]
 
 
 def test_the_hub_offline(local_datasets):

@@ -126,6 +126,29 @@ def test_split_validation(tmp_path):
     assert list(validation) == list(load_questions("stories:validation", limit=6))
 
 
+def test_a_config_maps_the_columns(tmp_path):
+    from socialjax.cli.config import load_config
+    from socialjax.methods.common.tasks import Tasks
+    from socialjax.methods.social_r1.datasets import Datasets
+
+    def config(preset, header, row, hints, *others):
+        for split in ("train", "eval"):
+            (tmp_path / f"{split}.csv").write_text("\n".join([header, *(f"{split} {n};{row}" for n in range(10))]))
+        fields = [f"data.{split}={tmp_path}/{split}.csv::{hints}" for split in ("train", "eval")]
+        return load_config(preset, [f"--config.{field}" for field in [*fields, "eval.validation_size=2", *others]])
+
+    hints = "story=text,question=ask,options=picks,answer=The Key,answer_as=1-based"
+    questions = Datasets.from_config(
+        config("social_r1:tiny", "text;ask;picks;The Key", "Q;x|y;1", hints, "sft.steps=0"), trains_heads=False
+    )
+    assert len(questions.train) == 8 and questions.test[0] == Question("item-1", "eval 0", "Q", ("x", "y"), "A")
+
+    header, hints = "plot;buyer;seller;goal_1;goal_2", "situation=plot,name_1=buyer,name_2=seller"
+    tasks = Tasks.from_config(config("savoir:tiny", header, "Al;Bo;Buy.;Sell.", hints))
+    first = tasks.test[0].scenario
+    assert len(tasks.train) == 8 and (first.situation, first.characters[1].name) == ("eval 0", "Bo")
+
+
 def test_printed_records_read_back(tmp_path, capsysbinary):
     parser = argparse.ArgumentParser()
     command.add_arguments(parser)

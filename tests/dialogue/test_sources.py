@@ -105,6 +105,11 @@ def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
     [
         (SCENARIO | {"characters": [PEOPLE[0], {"name": "Bo", "goal": "", "secrets": "x"}]}, "Did you mean 'secret'"),
         (SCENARIO | {"characters": PEOPLE[:1]}, "Give two"),
+        (SCENARIO | {"characters": [PEOPLE[0], PEOPLE[1] | {"name": " "}]}, "Give two"),
+        (SCENARIO | {"turns": "Bo: Hi.\nZoe: Hello."}, "begins with 'Zoe:'"),
+        (SCENARIO | {"turns": ["Speaker 2: Hi.", "Speaker 1: Hello."]}, "begins with 'Speaker 2:'"),
+        (SCENARIO | {"turns": "Scene one\nBo: Hi."}, "names no speaker"),
+        (SCENARIO | {"turns": [{"role": "Bo", "content": "Hi."}]}, "its speaker in 'role'"),
         ({"characters": PEOPLE}, "no situation"),
         (SCENARIO | {"relationship": "friends"}, "Did you mean 'friend'"),
         (SCENARIO | {"items": {"tea": 2}}, "for each of"),
@@ -138,24 +143,55 @@ BIKE = Scenario(
     "bike", "A bike is for sale.", (Character("Zoë Li", "Buy it."), Character("Bo", "Sell it.", "It is stolen."))
 )
 TALK = (Turn(1, text="Look: it shines.\nReally."), Turn(0, "non-verbal communication", "nods"), Turn(1, "leave"))
-FLAT = {"Episode ID": "e", "scenario.id": "bike", "Scenario": BIKE.situation, "Agent 1": "Zoë Li", "name_2": " Bo "}
-FLAT |= {"agent1_goal": "Buy\xa0it.", "Goal B": "Sell it.", "character_2_secret": "It is stolen.", "Max Turns": "20"}
+FLAT = {
+    "Episode ID": "e",
+    "scenario.id": "bike",
+    "Scenario": BIKE.situation,
+    "Agent 1": "Zoe\u0308 Li",
+    "name_2": " Bo ",
+}
+FLAT |= {"agent1_goal": "Buy\xa0it.", "Goal B": "Sell it.", "character_2_secret": "It is stolen.", "Max Turns": "2E+01"}
 
 
 @pytest.mark.parametrize(
     "turns",
     [
         "Bo: Look: it shines.\nReally.\n\nZoë: [non-verbal] nods\nBO: [leave]",
+        "**Bo:** Look: it shines.\nReally.\n**Zoë**: [non-verbal] nods\n**Bo:** [leave]",
         ["Bo: Look: it shines.\nReally.", "Zoë Li: [non-verbal] nods", "[leave]"],
         [
             {"Speaker": "Bo", "Utterance": "Look: it shines.\nReally.", "truncated": "FALSE"},
             {"seat": "0", "action_type": "Non-verbal", "argument": "nods"},
-            {"kind": "Leave", "text": float("nan")},
+            {"kind": "Ｌｅａｖｅ", "text": float("nan")},
         ],
     ],
 )
 def test_a_row_as_a_person_writes_it(tmp_path, turns):
     assert read(tmp_path, FLAT | {"Dialogue": turns}) == [Episode("e", BIKE, TALK)]
+
+
+@pytest.mark.parametrize(
+    ("turns", "texts"),
+    [
+        ("Look: it shines.\nYes.", ["Look: it shines.", "Yes."]),
+        ("Zoë: Hi.\nOffer: I get it.\nBo: No.\nCome at 9:30.", ["Hi.\nOffer: I get it.", "No.\nCome at 9:30."]),
+        ([{"role": "user", "content": "Bo"}, {"role": "assistant", "content": "Zoë"}], ["Bo", "Zoë"]),
+    ],
+)
+def test_what_only_looks_like_a_speaker(tmp_path, turns, texts):
+    assert read(tmp_path, SCENARIO | {"turns": turns})[0].turns == (Turn(0, text=texts[0]), Turn(1, text=texts[1]))
+
+
+def test_data_prints_an_episode_without_turns_whole(tmp_path, capfd):
+    episodes = read(tmp_path, *[{"scenario": SCENARIO, "scores": [{"goal": 1}, {"goal": 2}]}] * 2)
+    main(["data", str(tmp_path / "mine.jsonl")])
+    assert read(tmp_path, *map(json.loads, capfd.readouterr().out.splitlines())) == episodes
+
+
+def test_a_header_alone_is_neither_kind(tmp_path):
+    (path := tmp_path / "mine.csv").write_text("situation,name_1,goal_1,name_2,goal_2\n")
+    with pytest.raises(UserError, match="holds no questions, scenarios or episodes"):
+        holds_dialogues(str(path))
 
 
 def test_hints_name_the_columns_and_others_are_left_out_aloud(tmp_path, caplog):

@@ -37,7 +37,9 @@ def holds_dialogues(source: str) -> bool:
         return source.partition(":")[0] in _BUILT_IN
     hints = location.hints
     first = next(location.rows(lambda names: records.is_header(names, hints) or columns.is_header(names, hints)), None)
-    return first is not None and columns.is_dialogue(first.cells, hints)
+    if first is None:
+        raise UserError(f"{source} holds no questions, scenarios or episodes. Add some, or name another source.")
+    return columns.is_dialogue(first.cells, hints)
 
 
 def load_episodes(source: str, *, limit: int | None = None) -> list[Episode]:

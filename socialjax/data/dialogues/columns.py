@@ -97,7 +97,7 @@ def _columns(names: tuple[str, ...], hints: tuple[tuple[str, str], ...]) -> dict
 
 def _trimmed(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name.strip(): _trimmed(item) for name, item in value.items()}
+        return {as_text(name): _trimmed(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_trimmed(item) for item in value]
     return as_text(value) if isinstance(value, str | bytes) else value

@@ -5,6 +5,7 @@ import difflib
 import functools
 import re
 import sys
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ _TYPES: Mapping[str, type] = {
     "walk_away": float,
 }
 _IN_WORDS = {list: "a list", dict: "a JSON object", bool: "true or false", int: "a whole number", float: "a number"}
+_NUMBER = re.compile(r"[-+]?(\d{1,15}|(?=\.))(\.\d+|,\d\d?)?([eE][-+]?\d\d?)?")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -86,15 +88,15 @@ def _as_type(value: Any, field: str, what: str) -> Any:
     if wanted is str:
         return value if isinstance(value, str) else as_text(value)
     if wanted is bool:
-        found = _TRUTH.get(as_text(value).lower())
+        found: Any = _TRUTH.get(as_text(value).lower())
     elif wanted in (int, float):
         found = _as_number(value)
     else:
         found = parse_literal(value)
         if wanted is list and isinstance(found, dict):
             found = _transposed(found)
-        if wanted is dict and isinstance(found, list) and all(type(pair) is tuple for pair in found):
-            found = dict(found)  # a Parquet map
+        if wanted is dict and found == []:  # an empty Parquet map
+            found = {}
     if type(found) is wanted or (type(found), wanted) == (int, float) or (field == "turns" and type(found) is str):
         return found
     raise UserError(f"The {what}'s {field} is {str(value)[:40]!r}. It must be {_IN_WORDS[wanted]}.")
@@ -102,8 +104,8 @@ def _as_type(value: Any, field: str, what: str) -> Any:
 
 def _as_number(value: Any) -> Any:
     """None unless it is finite. Data frames save 3 as 3.0, and "1,000" could be either of two numbers."""
-    if isinstance(value, str) and re.fullmatch(r"[-+]?\d{1,15}(\.\d+|,\d\d?)?", value.strip()):
-        value = float(value.replace(",", "."))
+    if isinstance(value, str) and _NUMBER.fullmatch(text := unicodedata.normalize("NFKC", value).strip()):
+        value = float(text.replace(",", "."))
     if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
         return None
     return int(value) if value == int(value) else value
