@@ -94,7 +94,8 @@ class WeightsAndBiases:
         import wandb
 
         stored = read_json(self._folder / "config.json")
-        seconds = dict.fromkeys(("init_timeout", "login_timeout", "finish_timeout"), _SECONDS_FOR_WANDB)
+        limits = {"init_timeout", "login_timeout", "finish_timeout"} & set(dir(wandb.Settings()))  # the last is new
+        seconds: dict[str, Any] = dict.fromkeys(limits, _SECONDS_FOR_WANDB)
         return wandb.init(
             project=self._project,
             id=stored["id"],

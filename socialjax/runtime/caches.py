@@ -54,7 +54,7 @@ def _delete_programs_that_fail(folder: Path) -> None:
         told = True
         return None
 
-    warnings.showwarning = delete_or_show  # type: ignore[assignment]
+    warnings.showwarning = delete_or_show
     warnings.filterwarnings("always", _CACHE_ERROR.pattern)
 
 

@@ -74,8 +74,9 @@ def report_file(folder: AnyPath) -> AnyPath:
 
 
 def finished(folder: AnyPath) -> bool:
-    """Not if their checkpoint has been deleted, as a damaged one must be."""
-    return report_file(folder).exists() and Checkpoints(folder / "checkpoints" / STAGE).latest() is not None
+    """Not if their last checkpoint has been deleted, as a damaged one must be."""
+    saved = Checkpoints(folder / "checkpoints" / STAGE).steps()
+    return report_file(folder).exists() and read_config(folder)["heads"]["steps"] in saved
 
 
 def load_trained_scorer(folder: AnyPath, count: int, mesh: Mesh | None, *, surprise: bool = True) -> Policy:

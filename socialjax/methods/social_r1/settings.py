@@ -45,6 +45,7 @@ class Settings(Learning):
         fields = config.to_dict()
         reward = fields["reward"]
         require_at_least(0, "reward.weights.", **reward["weights"])
+        require_at_least(0, "reward.curriculum.", **reward["curriculum"])
         heads = _head_settings(fields)
         return cls(
             **Learning.read(config),

@@ -37,7 +37,7 @@ def train(
     run: Run, backbone: Backbone, schedule: Schedule, mesh: Mesh | None, gather: Callable[[], tuple[Pools, Pools]]
 ) -> Policy:
     """`gather` gives the pools to learn from and those held out. It is not called once the stage has finished."""
-    if heads.report_file(run.folder).exists():
+    if heads.finished(run.folder):
         return load(run.folder, mesh)
     training, held_out = gather()
     scorer = heads.learn_preferences(
@@ -52,7 +52,7 @@ def saved_in(folder: AnyPath) -> AnyPath:
     config = read_config(folder)
     if source := config.get("heads", {}).get("load"):
         return saved_in(as_path(source))
-    if not heads.report_file(folder).exists():
+    if not heads.finished(folder):
         raise UserError(f"{folder} holds no finished reward heads. Let that run go on, or leave heads.load empty.")
     return folder
 
