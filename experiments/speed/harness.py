@@ -41,13 +41,13 @@ def prompt_text(index: int, tokens: int, tokenizer: Any) -> str:
     return text
 
 
-def limit(flops: float) -> Result:
+def limit(flops: float, dtype: str = "float32") -> Result:
     """The time that the needed products would take at the device's measured rate."""
     import jax
 
     from socialjax.runtime.speed import peak_flops
 
-    rate = peak_flops("float32") * jax.device_count()
+    rate = peak_flops(dtype) * jax.device_count()
     return {"limit_flops_per_second": rate, "limit_seconds": flops / rate}
 
 
