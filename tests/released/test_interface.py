@@ -1,0 +1,64 @@
+"""Released names stay. A line may be added to interface.txt, and none may be removed."""
+
+import argparse
+import dataclasses
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import socialjax
+from socialjax.cli.main import make_parser
+from socialjax.data.questions import Question
+from socialjax.methods.social_r1.rewards import Sample
+from socialjax.runtime.run_folder import flatten
+
+METHODS = ("social_r1", "savoir", "tsr")
+MANUAL = Path(__file__).parents[2] / "docs" / "interface.md"
+
+
+def documented():
+    for name, parameters in re.findall(r"^\| `(socialjax\.[\w.]+)\((.*)\)` \|", MANUAL.read_text(), re.M):
+        for method in METHODS:
+            yield name.replace("METHOD", method), parameters.split(", ")
+
+
+def resolve(name):
+    module, _, attribute = name.rpartition(".")
+    return getattr(importlib.import_module(module), attribute)
+
+
+def interface():
+    for name, _ in documented():
+        for place, parameter in enumerate(inspect.signature(resolve(name)).parameters.values()):
+            position = "by name" if parameter.kind == parameter.KEYWORD_ONLY else f"at {place}"
+            yield f"python {name} {parameter.name} {position}" + " required" * (parameter.default is parameter.empty)
+    yield from (f"sample {field.name}" for field in dataclasses.fields(Sample))
+    yield from (f"sample question.{field.name}" for field in dataclasses.fields(Question))
+    (commands,) = (action for action in make_parser()._actions if isinstance(action, argparse._SubParsersAction))
+    for command, parser in commands.choices.items():
+        for action in parser._actions:
+            for flag in set(action.option_strings or [action.dest]) - {"-h", "--help"}:
+                yield f"flag {command} {flag}" + " required" * action.required
+                yield from (f"flag {command} {flag}={choice}" for choice in action.choices or ())
+    for method in METHODS:
+        module = importlib.import_module(f"socialjax.configs.{method}")
+        for preset in module.PRESETS:
+            config = module.get_config(preset)
+            yield f"preset {method}:{preset}"
+            yield from (f"field {method} {name}" for name in flatten(config.to_dict()))
+            yield from (f"ablation {method} {name}" for name in module.get_ablations(config))
+
+
+def test_the_manual_lists_every_public_name_with_its_parameters():
+    listed = dict(documented())
+    exported = {f"socialjax.{part}.{name}" for part in socialjax.__all__ for name in getattr(socialjax, part).__all__}
+    assert {name for name in listed if ".configs." not in name} == exported
+    for name, parameters in listed.items():
+        assert list(inspect.signature(resolve(name)).parameters) == parameters, name
+
+
+def test_nothing_released_is_gone_and_nothing_is_added_unawares():
+    released, now = set(Path(__file__).with_name("interface.txt").read_text().splitlines()), set(interface())
+    assert not released - now, "Programs of users rely on these."
+    assert not now - released, "Add these to interface.txt if they are to stay for ever."
