@@ -3,8 +3,8 @@
 import argparse
 import math
 
-from socialjax.cli.chat import printable
 from socialjax.runtime.errors import UserError
+from socialjax.runtime.text import printable
 
 _SHOWN = 20  # sides of dialogues in the terminal
 

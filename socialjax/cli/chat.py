@@ -1,18 +1,16 @@
 """Take a seat in a scenario yourself, opposite a model, a run, a server or a script."""
 
 import argparse
-import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from socialjax.runtime.errors import UserError
+from socialjax.runtime.text import printable
 
 if TYPE_CHECKING:
     from socialjax.data.episodes import Episode
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")  # a reply must not steer the terminal, or start a line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -110,7 +108,3 @@ def _start(args: argparse.Namespace) -> "Episode":
     if chosen not in scenarios:
         raise UserError(f"{args.data} has no scenario {chosen!r}. `socialjax data {args.data}` lists them.")
     return Episode(chosen, scenarios[chosen])
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(" ", text)

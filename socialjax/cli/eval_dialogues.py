@@ -14,7 +14,7 @@ from socialjax.data.episodes import SEATS, Episode
 from socialjax.dialogue.players import Player
 from socialjax.evaluation import dialogues, tables
 from socialjax.judges.roles import JudgeSettings
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.files import write_json
 from socialjax.runtime.mesh import announce_devices, describe_devices, make_mesh
 from socialjax.runtime.paths import AnyPath
@@ -22,7 +22,6 @@ from socialjax.runtime.run_folder import open_run
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.saved import last_written, pinned_step
 from socialjax.training.seats import Seat, judged_file
-from socialjax.training.stage import require_at_least
 
 _MAY_CHANGE = ("limit", "batch_size", "tp", "url", "max_calls", "partner.url", "partner.max_calls", "judge.*")
 _FOR_PLAYING = (

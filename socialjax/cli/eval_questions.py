@@ -38,8 +38,8 @@ def evaluate(args: argparse.Namespace) -> None:
         questions = [question.shuffled(args.seed) for question in questions]
     variants = {count: analyses.distract(questions, count) for count in counts}  # refused before any model loads
     config = {name: value for name, value in vars(args).items() if name not in ("run", "overrides", "workdir")}
-    config["weights_written"] = None if args.url else last_written(args.model)
-    may_change = ("limit", "batch_size", "tp", "max_calls", "analyse", "distractors", "judge.*")
+    config["weights_written"] = "served" if args.url else last_written(args.model)
+    may_change = ("limit", "batch_size", "tp", "url", "max_calls", "analyse", "distractors", "judge.*")
     with open_run(args.workdir, config, describe_devices(), may_change) as folder:
         load = functools.cache(lambda: _responder(args, prompting, folder))  # a finished folder needs no model
 

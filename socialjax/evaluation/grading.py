@@ -10,7 +10,7 @@ from socialjax.data.questions import Question
 from socialjax.evaluation import sip
 from socialjax.evaluation.scoring import Record
 from socialjax.judges import Judge
-from socialjax.runtime.files import append_lines, read_lines, write_lines
+from socialjax.runtime.files import append_lines, read_lines
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.seeds import key_data
@@ -49,10 +49,7 @@ def by_judge(
     }
     # Of all that the judge reads, so that another reply or a reworded rubric is scored again.
     digests = {id: key_data(repr(rubric), rubric.render(case)).tobytes().hex() for id, case in cases.items()}
-    saved = read_lines(path)
-    if path.exists():
-        write_lines(path, saved)  # drops a line that a kill cut short
-    scores = {line["digest"]: line["scores"] for line in saved}
+    scores = {line["digest"]: line["scores"] for line in read_lines(path)}
     if pending := [id for id in cases if digests[id] not in scores]:
         judge, progress = open_judge(), Progress("judge", len(cases), len(cases) - len(pending))
         for start in range(0, len(pending), batch_size):

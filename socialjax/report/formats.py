@@ -14,8 +14,8 @@ from socialjax.evaluation.intervals import Estimate
 from socialjax.report.comparison import Comparison
 from socialjax.report.measures import Measure
 from socialjax.report.tables import UNLIKE, Cell, Table, scaled, tables
+from socialjax.runtime.text import printable
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")  # within a word, _ is plain
 _LATEX = {character: f"\\{character}" for character in "_%&#${}"} | {
     "\\": r"\textbackslash{}",
@@ -36,17 +36,17 @@ def terminal(comparison: Comparison) -> str:
         file=text, width=10_000, color_system=None, force_jupyter=False, markup=False, emoji=False, highlight=False
     )
     for table in tables(comparison):
-        grid = rich.table.Table(*map(_line, table.header), box=rich.box.SIMPLE_HEAD)
+        grid = rich.table.Table(*map(printable, table.header), box=rich.box.SIMPLE_HEAD)
         for row in table.rows:
-            grid.add_row(*(_joined(_line(cell.text), cell, table) + cell.mark for cell in row))
-        console.print(_line(table.title), grid, *(f"  {_line(note)}" for note in table.notes), "", sep="\n")
+            grid.add_row(*(_joined(printable(cell.text), cell, table) + cell.mark for cell in row))
+        console.print(printable(table.title), grid, *(f"  {printable(note)}" for note in table.notes), "", sep="\n")
     lines = "\n".join(line.rstrip() for line in text.getvalue().splitlines())
     return re.sub(r"\n{3,}", "\n\n", lines).strip() + "\n"
 
 
 def markdown(comparison: Comparison) -> str:
     def escape(text: str) -> str:
-        return _MARKDOWN.sub(r"\\\g<0>", _line(text))
+        return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
     def write(table: Table) -> str:
         rows = [list(map(escape, table.header)), ["---", *["---:"] * (len(table.header) - 1)]]
@@ -60,7 +60,7 @@ def markdown(comparison: Comparison) -> str:
 
 def latex(comparison: Comparison) -> str:
     def escape(text: str) -> str:
-        return re.sub("-(?=-)", "-{}", _line(text).translate(str.maketrans(_LATEX)))
+        return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_LATEX)))
 
     def written(cell: Cell, table: Table) -> str:
         text = f"${cell.text}$" if cell.is_number else escape(cell.text)
@@ -109,11 +109,7 @@ def _figures(estimate: Estimate | None, measure: Measure) -> Sequence[str]:
 
 def _inert(text: str) -> str:
     """A spreadsheet runs a cell that begins like a formula, also where it splits the line at semicolons."""
-    return re.sub(r"""(^|;)(?=[\s"]*[=+\-@])""", r"\1'", _line(text))
-
-
-def _line(text: str) -> str:
-    return _CONTROL.sub(" ", text)
+    return re.sub(r"""(^|;)(?=[\s"]*[=+\-@])""", r"\1'", printable(text))
 
 
 def _joined(text: str, cell: Cell, table: Table) -> str:

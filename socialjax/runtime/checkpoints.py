@@ -61,8 +61,7 @@ class Checkpoints:
         """The tree `name`, with the types and shardings of `like`."""
         target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), like)
         tree, path = self._read(step, name, ocp.args.StandardRestore(target)), self.folder / str(step)
-        sums = self._read(step, _CHECKSUMS, ocp.args.JsonRestore()) if (path / _CHECKSUMS).exists() else None
-        if sums is not None and sums.get(name) != int(_checksum(tree)[0]):
+        if self._read(step, _CHECKSUMS, ocp.args.JsonRestore()).get(name) != int(_checksum(tree)[0]):
             raise _damaged(path, f"the checksum of its {name} is wrong")
         return tree
 

@@ -1,7 +1,7 @@
 """Errors that the command line shows as one message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class UserError(ValueError):
@@ -21,3 +21,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     known = sorted(known)
     close = difflib.get_close_matches(word, known, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+
+
+def require_at_least(minimum: float, prefix: str, **fields: float) -> None:
+    for name, value in fields.items():
+        if not value >= minimum:
+            raise UserError(f"{prefix}{name} is {value}. It must be at least {minimum}.")
+
+
+def require_one_of(known: Collection[str], field: str, value: str) -> None:
+    if value not in known:
+        raise UserError(f"{field} is {value!r}. {suggest(value, known)}")

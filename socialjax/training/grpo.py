@@ -18,7 +18,7 @@ from socialjax.rl.advantages import group_advantages
 from socialjax.rl.losses import PolicyLoss
 from socialjax.rl.trees import Trees, leaf_logprobs, make_branched_trees, make_trees
 from socialjax.rl.update import Optimizer, TokenObjective
-from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.errors import require_at_least, require_one_of
 from socialjax.runtime.files import write_lines
 from socialjax.runtime.mesh import fetch, put_batch
 from socialjax.runtime.metrics import Stopwatch
@@ -26,7 +26,7 @@ from socialjax.runtime.seeds import seed_of
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion
 from socialjax.training.groups import Group, branches_of, describe, finite_mean, speed
-from socialjax.training.stage import Learner, Metrics, Run, Validation, micro_batches, require_at_least, run_stage
+from socialjax.training.stage import Learner, Metrics, Run, Validation, micro_batches, run_stage
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +56,7 @@ class GrpoSettings:
     shuffle_rewards: bool = False  # a control: whatever improves with this on was not taught by the reward
 
     def __post_init__(self) -> None:
-        if self.variant not in VARIANTS:
-            raise UserError(f"grpo.variant {self.variant!r} is unknown. {suggest(self.variant, VARIANTS)}")
+        require_one_of(VARIANTS, "grpo.variant", self.variant)
         require_at_least(0, "grpo.", steps=self.steps, beta=self.beta, resample_rounds=self.resample_rounds)
         require_at_least(0, "grpo.", **self._clips())
         require_at_least(1, "grpo.", prompts=self.prompts, micro_batch=self.micro_batch, updates=self.updates)

@@ -17,6 +17,7 @@ from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.rl.preferences import leaf_scores, preference_objective, regression_objective
 from socialjax.rl.trees import Tokens, Trees, make_trees
 from socialjax.runtime.checkpoints import Checkpoints
+from socialjax.runtime.files import read_json
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.runtime.paths import AnyPath
@@ -71,6 +72,10 @@ class Backbone:
 def report_file(folder: AnyPath) -> AnyPath:
     """How a run's heads did on held-out data. It exists once they are finished."""
     return folder / STAGE / "held_out.json"
+
+
+def report(folder: AnyPath) -> dict[str, Any]:
+    return read_json(report_file(folder))
 
 
 def finished(folder: AnyPath) -> bool:

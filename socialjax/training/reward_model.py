@@ -19,7 +19,7 @@ from socialjax.dialogue.views import View, view
 from socialjax.evaluation import intervals
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import read_json, write_json
+from socialjax.runtime.files import write_json
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.run_folder import read_config
 from socialjax.training import heads
@@ -108,10 +108,6 @@ def train(
     mean = statistics.fmean(one.credit for one in training)
     write_json(heads.report_file(run.folder), _validate(model, held_out, mean))
     return model
-
-
-def report(folder: AnyPath) -> dict[str, Any]:
-    return read_json(heads.report_file(folder))
 
 
 def _as_configured(folder: AnyPath, scorer: Policy) -> RewardModel:

@@ -17,7 +17,7 @@ from socialjax.rl.update import Objective, Optimizer, update
 from socialjax.runtime import stopping
 from socialjax.runtime.boards import WeightsAndBiases
 from socialjax.runtime.checkpoints import DIVERGED, Checkpoints
-from socialjax.runtime.errors import Stopped, UserError
+from socialjax.runtime.errors import Stopped, UserError, require_at_least
 from socialjax.runtime.mesh import batch_shards
 from socialjax.runtime.metrics import MetricsLog, Stopwatch
 from socialjax.runtime.paths import AnyPath
@@ -162,9 +162,3 @@ def micro_batches(total: int, per_device: int, model: Decoder) -> tuple[list[sli
     shards = batch_shards(model.mesh)
     size = min(per_device, -(-total // shards)) * shards
     return [slice(start, start + size) for start in range(0, total, size)], size
-
-
-def require_at_least(minimum: float, prefix: str, **fields: float) -> None:
-    for name, value in fields.items():
-        if not value >= minimum:
-            raise UserError(f"{prefix}{name} is {value}. It must be at least {minimum}.")

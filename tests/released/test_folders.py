@@ -49,8 +49,10 @@ def test_the_report_reads_every_row(unpack, name):
     assert all(comparison.headline in row.means for row in comparison.rows)
     if name in FIELDS:
         scores = read_json(folder / "results.json")["scores"]["grpo"]
-        stored = scores["accuracy"] if name == "social_r1" else scores["dimensions"]["points"]
+        stored = scores["accuracy"] if name == "social_r1" else scores["dimensions"]["points"]["both"]
         assert comparison.rows[-1].means[comparison.headline]["mean"] == pytest.approx(stored["mean"])
+        logged = {measure.name: mean["mean"] for measure, mean in comparison.rows[-1].means.items()}
+        assert logged["reward"] == pytest.approx(metrics(folder)[-1]["reward"])
 
 
 @pytest.mark.parametrize("method", FIELDS)

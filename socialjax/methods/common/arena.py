@@ -172,10 +172,8 @@ class Arena:
         return finish(self.run, results)
 
     def _validate(self, policy: Policy) -> dict[str, float]:
-        summary, headline = (
-            dialogues.summarise(self._evaluate(policy, self.tasks.validation)),
-            _headline(self.tasks.validation),
-        )
+        summary = dialogues.summarise(self._evaluate(policy, self.tasks.validation))
+        headline = _headline(self.tasks.validation)
         if headline not in summary["dimensions"] or not summary["dimensions"][headline]["both"]["count"]:
             raise UserError("No validation episode could be played and scored. Check the partner and the judge.")
         return {

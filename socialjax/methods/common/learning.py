@@ -11,12 +11,12 @@ from socialjax.model import scratch
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.model.scratch import ScratchSize
 from socialjax.rl.update import Optimizer
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.files import write_json
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.grpo import GrpoSettings
 from socialjax.training.saved import SCRATCH, base_model, policy_settings
-from socialjax.training.stage import Run, Schedule, require_at_least
+from socialjax.training.stage import Run, Schedule
 
 # Texts to learn tokens from, and phrases that become one token each.
 Vocabulary = tuple[Sequence[str], Sequence[str]]

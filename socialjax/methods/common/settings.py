@@ -9,10 +9,9 @@ from ml_collections import ConfigDict
 from socialjax.data.episodes import Episode
 from socialjax.judges.roles import JudgeSettings
 from socialjax.methods.common.learning import Learning
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.training.saved import pinned_step
 from socialjax.training.seats import Seat
-from socialjax.training.stage import require_at_least
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,12 +15,11 @@ from socialjax.methods.savoir import direct
 from socialjax.methods.savoir.histories import history, utterances
 from socialjax.methods.savoir.utility import Utility, rescale
 from socialjax.methods.savoir.values import Values
-from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.seeds import seed_of
 from socialjax.shapley import estimators
 from socialjax.training.reward_model import Credited
-from socialjax.training.stage import require_at_least
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +44,9 @@ class CreditSettings:
     @classmethod
     def from_config(cls, config: ConfigDict) -> "CreditSettings":
         fields = config.credit.to_dict()
-        for name, known in (
-            ("method", METHODS),
-            ("estimator", estimators.ESTIMATORS),
-            ("rescale", ("dialogue", "data")),
-        ):
-            if fields[name] not in known:
-                raise UserError(f"credit.{name} is {fields[name]!r}. {suggest(fields[name], known)}")
+        require_one_of(METHODS, "credit.method", fields["method"])
+        require_one_of(estimators.ESTIMATORS, "credit.estimator", fields["estimator"])
+        require_one_of(("dialogue", "data"), "credit.rescale", fields["rescale"])
         counts = {name: fields[name] for name in ("episodes", "budget", "rollouts", "batch_size")}
         require_at_least(1, "credit.", **{name: count for name, count in counts.items() if count is not None})
         if fields["method"] == "direct" and not config.judge.model:

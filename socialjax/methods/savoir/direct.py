@@ -12,7 +12,7 @@ from socialjax.judges import Dimension, Rubric
 from socialjax.methods.savoir.histories import utterances
 from socialjax.methods.savoir.utility import Utility, rescale
 from socialjax.methods.savoir.values import Values
-from socialjax.runtime.files import append_lines, read_lines, write_lines
+from socialjax.runtime.files import append_lines, read_lines
 from socialjax.runtime.seeds import key_data
 from socialjax.training.seats import judged_file
 
@@ -63,12 +63,9 @@ def _rubric(episode: Episode, seat: int, names: Sequence[str]) -> Rubric:
 
 def _rate(episodes: Sequence[Episode], rubrics: Sequence[Rubric], values: Values) -> list[Float[np.ndarray, "asked"]]:
     assert values.settings.judge
-    path, cases = (
-        judged_file(values.folder / "futures" / "direct", values.settings.judge),
-        list(map(judges_case, episodes)),
-    )
-    write_lines(path, saved := read_lines(path))
-    ratings = {line["digest"]: line["ratings"] for line in saved}
+    path = judged_file(values.folder / "futures" / "direct", values.settings.judge)
+    cases = list(map(judges_case, episodes))
+    ratings = {line["digest"]: line["ratings"] for line in read_lines(path)}
     digests = [key_data(repr(asked)).tobytes().hex() for asked in zip(rubrics, cases, strict=True)]
     for rubric in dict.fromkeys(rubrics):
         pending = [row for row, own in enumerate(rubrics) if own == rubric and digests[row] not in ratings]

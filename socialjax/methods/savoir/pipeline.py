@@ -15,15 +15,15 @@ from socialjax.methods.savoir.credit import CreditSettings
 from socialjax.methods.savoir.rollout import UtteranceRollout
 from socialjax.methods.savoir.values import Values
 from socialjax.model.policy import Policy
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.files import write_lines
 from socialjax.runtime.paths import AnyPath
-from socialjax.training import reward_model
+from socialjax.training import heads, reward_model
 from socialjax.training.heads import Backbone
 from socialjax.training.reuse import GRPO, SFT, START, Stage
 from socialjax.training.reward_model import Credited, RewardModel
 from socialjax.training.saved import policy_settings
-from socialjax.training.stage import Schedule, require_at_least
+from socialjax.training.stage import Schedule
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def train(config: ConfigDict, workdir: str | AnyPath) -> dict:
         else:
             start = policy if config.heads.from_policy else None
             rewards = reward_model.train(arena.run, backbone, schedule, arena.mesh, gather, start)
-        held_out = reward_model.report(borrowed or arena.run.folder)
+        held_out = heads.report(borrowed or arena.run.folder)
         rows = [
             [name.replace("_", " "), tables.number(held_out[name], digits=2)] for name in held_out if "error" in name
         ]

@@ -11,7 +11,6 @@ from socialjax.evaluation import intervals, scoring, tables
 from socialjax.evaluation.prompting import describe
 from socialjax.evaluation.responders import by_generation
 from socialjax.methods.common.learning import Vocabulary, finish
-from socialjax.methods.social_r1 import sip_heads
 from socialjax.methods.social_r1.datasets import Datasets
 from socialjax.methods.social_r1.rollout import QuestionRollout, check_prompts
 from socialjax.methods.social_r1.settings import Settings
@@ -20,6 +19,7 @@ from socialjax.model.policy import Policy
 from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.run_folder import flatten
+from socialjax.training import heads
 from socialjax.training.grpo import reinforce
 from socialjax.training.opening import open_training
 from socialjax.training.reuse import GRPO, SFT, START, Stage
@@ -47,13 +47,13 @@ def _stages(config: ConfigDict, settings: Settings) -> list[Stage]:
     # A judge rates groups of the policy's samples, which makes the heads follow from the judge and the group size.
     rating = ["judge.*", "grpo.group_size"] if trains_heads and settings.rated.questions else []
     learning = ["reward.*", "eval.every", "judge.*", *(f"grpo.{name}" for name in flatten(config.grpo.to_dict()))]
-    heads = ("checkpoints/heads", "tensorboard/heads", "heads/held_out.json")
+    of_heads = ("checkpoints/heads", "tensorboard/heads", "heads/held_out.json")
     return [
         START,
         Stage("base", ("eval.temperature",), ("evals/base.jsonl",)),
         SFT._replace(outputs=(*SFT.outputs, "evals/warm_start.jsonl")),
         Stage("ratings", rating, ("heads/ratings.jsonl",) if rating else ()),
-        Stage("heads", ("heads.*",), heads if trains_heads else ()),
+        Stage("heads", ("heads.*",), of_heads if trains_heads else ()),
         GRPO._replace(fields=[field for field in learning if field not in rating]),
     ]
 
@@ -93,7 +93,7 @@ def _run_stages(
 def _report(run: Run, config: ConfigDict, settings: Settings, records: Mapping[str, list[scoring.Record]]) -> dict:
     scores = {name: scoring.summarise(stage) for name, stage in records.items()}
     results: dict = {"data": config.data.eval, "scores": scores}
-    if settings.heads and (held_out := sip_heads.report(settings.heads.saved_in or run.folder)):
+    if settings.heads and (held_out := heads.report(settings.heads.saved_in or run.folder)):
         results["heads"] = held_out
         rows = [[kind, str(rate["count"]), intervals.percent(rate)] for kind, rate in held_out.items()]
         tables.print_table("Reward heads on held-out pairs", ["", "pairs", "better one preferred, in percent"], rows)

@@ -10,12 +10,11 @@ from socialjax.evaluation import sip
 from socialjax.judges import Judge
 from socialjax.methods.social_r1 import pairs
 from socialjax.methods.social_r1.rewards import Sample
-from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import append_lines, read_lines, write_lines
+from socialjax.runtime.errors import UserError, require_at_least
+from socialjax.runtime.files import append_lines, read_lines
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.paths import AnyPath
 from socialjax.training.heads import Preferences
-from socialjax.training.stage import require_at_least
 
 RUBRIC = sip.rubric(*sip.CONTENT, sip.STRUCTURE)  # in the order of the heads
 
@@ -44,8 +43,6 @@ def rate_samples(
     With `retry`, ratings that failed in an earlier run are asked for again.
     """
     records = {record["id"]: record for record in read_lines(path)}
-    if records:
-        write_lines(path, records.values())  # without a line that a kill cut short
     pending = [q for q in questions if q.id not in records or (retry and _failures(records[q.id]))]
     progress = Progress("rating samples", len(questions), len(questions) - len(pending))
     for start in range(0, len(pending), batch_size):

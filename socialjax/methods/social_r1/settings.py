@@ -12,11 +12,11 @@ from socialjax.methods.common.learning import Learning
 from socialjax.methods.social_r1.ratings import RatingSettings
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Term
 from socialjax.methods.social_r1.sip_heads import saved_in
-from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.plugins import load_function
 from socialjax.training.heads import Backbone
-from socialjax.training.stage import Schedule, require_at_least
+from socialjax.training.stage import Schedule
 
 _STRUCTURE_SOURCES = ("head", "judge", "rule")
 
@@ -64,8 +64,7 @@ class Settings(Learning):
 def _head_settings(fields: Mapping[str, Any]) -> HeadSettings | None:
     """None if no reward needs a head."""
     heads, reward = fields["heads"], fields["reward"]
-    if (structure := reward["structure"]) not in _STRUCTURE_SOURCES:
-        raise UserError(f"reward.structure is {structure!r}. {suggest(structure, _STRUCTURE_SOURCES)}")
+    require_one_of(_STRUCTURE_SOURCES, "reward.structure", structure := reward["structure"])
     if not (reward["weights"]["content"] or (structure == "head" and reward["weights"]["structure"])):
         return None
     require_at_least(1, "heads.", steps=heads["steps"])

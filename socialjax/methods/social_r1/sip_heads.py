@@ -16,7 +16,7 @@ from socialjax.methods.social_r1 import pairs
 from socialjax.methods.social_r1.rewards import Sample, Scores, Term
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import read_json, write_json
+from socialjax.runtime.files import write_json
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.run_folder import read_config
 from socialjax.training import heads
@@ -59,10 +59,6 @@ def saved_in(folder: AnyPath) -> AnyPath:
 
 def load(folder: AnyPath, mesh: Mesh | None) -> Policy:
     return heads.load_trained_scorer(folder, pairs.HEAD_COUNT, mesh)
-
-
-def report(folder: AnyPath) -> dict[str, intervals.Estimate]:
-    return read_json(heads.report_file(folder))
 
 
 def accuracy_by_kind(scorer: Policy, pools: Pools, micro_batch: int) -> dict[str, intervals.Estimate]:

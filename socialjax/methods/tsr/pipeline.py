@@ -9,12 +9,10 @@ from socialjax.methods.common.tasks import moments
 from socialjax.methods.tsr import warm_start
 from socialjax.methods.tsr.rollout import FlatRollout, TwoLevelRollout
 from socialjax.methods.tsr.scores import Scorer, check_exact_scores_suit
-from socialjax.methods.tsr.settings import RewardSettings
-from socialjax.runtime.errors import UserError
+from socialjax.methods.tsr.settings import RewardSettings, check_planning
 from socialjax.runtime.paths import AnyPath
 from socialjax.training.reuse import GRPO, SFT, START, Stage
 from socialjax.training.saved import SCRATCH
-from socialjax.training.stage import require_at_least
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +29,7 @@ STAGES = (
 def train(config: ConfigDict, workdir: str | AnyPath) -> dict:
     """Runs the stages that `workdir` still lacks. Returns what it writes to results.json."""
     rewards, planning = RewardSettings.from_config(config), config.planning
-    require_at_least(1, "planning.", contexts=planning.contexts, max_new_tokens=planning.max_new_tokens)
-    require_at_least(2, "planning.", responses=planning.responses)
-    if planning.enabled and config.model.thinking:
-        raise UserError("The plan has a <think> block of its own. Set model.thinking=False.")
+    check_planning(config)
     with open_arena(config, workdir, STAGES, planning.max_new_tokens if planning.enabled else 0) as arena:
         _announce_departures(config, negotiates=all(task.scenario.items for task in arena.tasks.train))
         episodes = arena.episodes() if config.sft.steps or config.model.name == SCRATCH else []

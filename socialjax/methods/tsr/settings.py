@@ -1,16 +1,13 @@
-"""The `reward` section of a TSR config as typed settings."""
+"""The `reward` section of a TSR config as typed settings, and the check of its `planning` section."""
 
 import dataclasses
 from collections.abc import Mapping
 
 from ml_collections import ConfigDict
 
-from socialjax.runtime.errors import UserError, suggest
+from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.paths import AnyPath
 from socialjax.training import reward_model
-from socialjax.training.stage import require_at_least
-
-_CHOICES = {"response": ("gate", "goal", "adherence", "mix"), "goal": ("progress", "episode")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,9 +23,8 @@ class RewardSettings:
     @classmethod
     def from_config(cls, config: ConfigDict) -> "RewardSettings":
         fields = config.reward.to_dict()
-        for name, known in _CHOICES.items():
-            if fields[name] not in known:
-                raise UserError(f"reward.{name} is {fields[name]!r}. {suggest(fields[name], known)}")
+        require_one_of(("gate", "goal", "adherence", "mix"), "reward.response", fields["response"])
+        require_one_of(("progress", "episode"), "reward.goal", fields["goal"])
         require_at_least(0, "reward.weights.", **fields["weights"])
         require_at_least(0, "reward.", threshold=fields["threshold"])
         if not 0 <= fields["mix"] <= 1:
@@ -40,3 +36,11 @@ class RewardSettings:
         if not (fields["exact"] or config.judge.model):
             raise UserError("With reward.exact=False a judge gives the scores. Set judge.model.")
         return cls(**fields | {"model": reward_model.saved_in(fields["model"]) if fields["model"] else None})
+
+
+def check_planning(config: ConfigDict) -> None:
+    planning = config.planning
+    require_at_least(1, "planning.", contexts=planning.contexts, max_new_tokens=planning.max_new_tokens)
+    require_at_least(2, "planning.", responses=planning.responses)
+    if planning.enabled and config.model.thinking:
+        raise UserError("The plan has a <think> block of its own. Set model.thinking=False.")

@@ -15,7 +15,7 @@ from socialjax.methods.common.arena import Arena, valid_moments
 from socialjax.methods.common.tasks import Moment
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import append_lines, read_lines, write_lines
+from socialjax.runtime.files import append_lines, read_lines
 from socialjax.runtime.metrics import Progress
 from socialjax.training.sft import fine_tune
 
@@ -41,8 +41,7 @@ def with_plans(arena: Arena, episodes: Sequence[Episode]) -> list[Episode]:
             f"{len(lacking)} turns of the episodes have no plan. Set teacher.model to a model that writes them or, "
             "for scenarios of negotiation, to script:varied."
         )
-    write_lines(path, saved := read_lines(path))  # without a line that a kill cut short
-    plans = {line["moment"]: Plan(line["think"], line["strategy"]) for line in saved}
+    plans = {line["moment"]: Plan(line["think"], line["strategy"]) for line in read_lines(path)}
     pending, size = [moment for moment in lacking if moment.history.id not in plans], arena.config.eval.batch_size
     # A third for each part leaves room for the tags, and for a policy whose tokens are shorter than the teacher's.
     sampler = dataclasses.replace(arena.settings.sampler, max_new_tokens=max(arena.plan_tokens // 3, 1))

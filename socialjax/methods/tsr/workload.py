@@ -7,17 +7,15 @@ from ml_collections import ConfigDict
 
 from socialjax.methods.common.workload import TAG_TOKENS, PlannedArena
 from socialjax.methods.tsr.scores import PROGRESS
-from socialjax.methods.tsr.settings import RewardSettings
+from socialjax.methods.tsr.settings import RewardSettings, check_planning
 from socialjax.plan import learning
 from socialjax.plan.workload import Call, Count, Workload
 from socialjax.runtime.run_folder import read_config
-from socialjax.training.stage import require_at_least
 
 
 def workload(config: ConfigDict, mesh: Mesh) -> Workload:
     rewards, planning = RewardSettings.from_config(config), config.planning
-    require_at_least(1, "planning.", contexts=planning.contexts, max_new_tokens=planning.max_new_tokens)
-    require_at_least(2, "planning.", responses=planning.responses)
+    check_planning(config)
     arena = PlannedArena(config, mesh, planning.max_new_tokens * planning.enabled)
     grpo, episodes = arena.settings.grpo, config.episodes.count * bool(config.sft.steps)
     size = grpo.group_size * planning.responses
