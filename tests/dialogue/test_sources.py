@@ -95,6 +95,21 @@ def test_bare_turns_are_read_like_a_players_and_one_scenario_is_one_cluster(tmp_
     assert first.id != second.id and first.scenario.id == second.scenario.id
 
 
+@pytest.mark.parametrize(
+    ("turns", "reply"),
+    [
+        ("Bo：Hi.\nZoë：Hello.", "Hello."),
+        ("1. Bo: Hi.\n2. Zoë: Hello.", "Hello."),
+        ("[10:01] Bo: Hi.\n[10:02] Zoë: Hello.", "Hello."),
+        ("Bo: Hi.\n**Zoë (smiling):** Hello.", "(smiling) Hello."),
+        ("Bo: Hi.\nZoë: Hello.\nmy price: 80", "Hello.\nmy price: 80"),
+    ],
+)
+def test_a_decorated_name_still_names_the_speaker(tmp_path, turns, reply):
+    (episode,) = read(tmp_path, SCENARIO | {"turns": turns})
+    assert episode.turns == (Turn(1, text="Hi."), Turn(0, text=reply))
+
+
 def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
     (episode,) = read(tmp_path, SCENARIO | {"situation": "A party. <p viewer='environment'>They both know Cy."})
     assert (episode.scenario.situation, episode.scenario.judge_only) == ("A party.", "They both know Cy.")
@@ -108,6 +123,12 @@ def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
         (SCENARIO | {"characters": [PEOPLE[0], PEOPLE[1] | {"name": " "}]}, "Give two"),
         (SCENARIO | {"turns": "Bo: Hi.\nZoe: Hello."}, "begins with 'Zoe:'"),
         (SCENARIO | {"turns": ["Speaker 2: Hi.", "Speaker 1: Hello."]}, "begins with 'Speaker 2:'"),
+        (SCENARIO | {"turns": "BO: Hi.\nZOE: Hello."}, "begins with 'ZOE:'"),
+        (SCENARIO | {"turns": "bo: Hi.\nzoe: Hello."}, "begins with 'zoe:'"),
+        (SCENARIO | {"turns": "Bo: Hi.\nZoe (smiling): Hello."}, "begins with 'Zoe:'"),
+        (SCENARIO | {"turns": "seller: Hi.\nbuyer: Hello."}, "begins with 'seller:'"),
+        (SCENARIO | {"turns": [{"role": role, "content": "Hi."} for role in ("system", "user")]}, "that alternate"),
+        (SCENARIO | {"turns": [{"role": "user", "content": "Hi."}] * 2}, "that alternate"),
         (SCENARIO | {"turns": "Scene one\nBo: Hi."}, "names no speaker"),
         (SCENARIO | {"turns": [{"role": "Bo", "content": "Hi."}]}, "its speaker in 'role'"),
         ({"characters": PEOPLE}, "no situation"),

@@ -1,5 +1,6 @@
 """An episode's turns: from objects, from strings as a player writes them, or from a transcript."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +13,9 @@ from socialjax.runtime.errors import UserError
 
 SEAT_NUMBERS = {str(seat): seat for seat in SEATS}
 
-_LABEL = re.compile(r"([^:\n]{1,100}):(?:\*\*(?=\s))?")  # also in bold, as a chat model writes it
+_COUNTER = r"(?:\s*+(?:\d++[.)]|[\[(]?\d\d?(?::\d\d){1,2}[\])]?) )?"  # "2. " or "[10:01] "
+_LABEL = re.compile(rf"{_COUNTER}([^:：\n]{{1,100}})[:：](?:\*\*(?=\s))?")  # also in bold, as a chat model writes it
+_MANNER = re.compile(r"(.+?)([(\[（].*[)\]）])[\s*]*")  # "Al (smiling)"
 _NAME = re.compile(r"\W*+[^\W\d][\w.'’-]*+(?: [\w.'’-]++){0,2}\W*")
 
 Speakers = Mapping[str, int]  # the seat of each plain name
@@ -23,6 +26,7 @@ def read_turns(given: Sequence[Any] | str, names: Sequence[str]) -> tuple[Turn, 
     speakers = (speakers if len(speakers) == 2 else {}) | {plain(name): seat for seat, name in enumerate(names)}
     lines = [line for line in given.split("\n") if line.strip()] if isinstance(given, str) else given
     _refuse_strangers([line for line in lines if isinstance(line, str)], speakers, names)
+    _check_roles([line for line in lines if isinstance(line, dict)])
     turns: list[Turn] = []
     for number, one in enumerate(_joined(lines, speakers) if isinstance(given, str) else lines, 1):
         due = 1 - turns[-1].seat if turns else 0
@@ -35,19 +39,42 @@ def read_turns(given: Sequence[Any] | str, names: Sequence[str]) -> tuple[Turn, 
 
 
 def _named(line: str, speakers: Speakers) -> tuple[int | None, str]:
-    label = _LABEL.match(line)
-    return (speakers[plain(label[1])], line[label.end() :]) if label and plain(label[1]) in speakers else (None, line)
+    if label := _LABEL.match(line):
+        name, manner = _name_and_manner(label[1], speakers)
+        if plain(name) in speakers:
+            return speakers[plain(name)], manner + line[label.end() :]
+    return None, line
+
+
+def _name_and_manner(label: str, speakers: Speakers) -> tuple[str, str]:
+    parts = None if plain(label) in speakers else _MANNER.fullmatch(label)
+    return (parts[1].strip(), parts[2]) if parts else (label, "")
 
 
 def _refuse_strangers(lines: Sequence[str], speakers: Speakers, names: Sequence[str]) -> None:
     """Where turns name their speaker, a misspelt name would give its words to the other."""
-    labels = [label[1] for line in lines if (label := _LABEL.match(line))]
-    unknown = [label for label in labels if plain(label) not in (*speakers, "offer")]
-    strangers = [label for label in unknown if _NAME.fullmatch(label) and label == label.title()]
-    if strangers and (len(strangers) == len(lines) > 1 or any(plain(label) in speakers for label in labels)):
+    labels = [_name_and_manner(label[1], speakers)[0] for line in lines if (label := _LABEL.match(line))]
+    known = [label for label in labels if plain(label) in speakers]
+    unknown = [label for label in labels if plain(label) not in (*speakers, "offer") and _NAME.fullmatch(label)]
+    # Lower case is mostly speech ("my price: 80"), unless the names are written so or two labels head all lines.
+    any_case = any(map(str.islower, known)) or (len(unknown) == len(lines) and len(set(unknown)) == 2)
+    strangers = [label for label in unknown if any_case or label in (label.title(), label.upper())]
+    if strangers and (len(strangers) == len(lines) > 1 or known):
         raise UserError(
             f"A turn begins with {strangers[0] + ':'!r}, and the characters are {' and '.join(names)}. "
             'Write one of those names, or give the turns as [{"speaker": NAME, "text": ...}, ...].'
+        )
+
+
+def _check_roles(turns: Sequence[Mapping[str, Any]]) -> None:
+    """A chat log names no seats, so its messages are given to each in turn."""
+    named = [{plain(name): value for name, value in turn.items()} for turn in turns]
+    unseated = [one for one in named if one.get("seat") is None and one.get("speaker") is None]
+    roles = [str(one["role"]) for one in unseated if one.get("role") is not None]
+    if "system" in roles or len(set(roles)) > 2 or any(a == b for a, b in itertools.pairwise(roles)):
+        raise UserError(
+            f"The turns' roles ({', '.join(roles[:6])}) are not two that alternate. "
+            "Give each turn a `speaker`, and move a system message into the scenario."
         )
 
 
@@ -75,7 +102,7 @@ def _from_object(cells: Any, number: int, due: int, speakers: Speakers) -> Turn:
     fields |= {"seat": seat, "kind": read_keyword(kind, KINDS, f"Turn {number} has the kind")}
     turn = Turn(**fields)
     if turn.kind == "speak" and not turn.text and cells.keys() - {"seat", "kind", *fields}:
-        raise UserError(f"Turn {number} has no text, only {', '.join(cells)}. Put what is said in `text`.")
+        raise UserError(f"Turn {number} has no text among its fields ({', '.join(cells)}). Put what is said in `text`.")
     if split_private(turn.text)[1]:
         raise UserError(f"The text of turn {number} holds a private block. Move that to its field `private`.")
     return turn
