@@ -55,7 +55,10 @@ def labelled_options(value: Any) -> dict[str, str]:
 
 def _labels_and_texts(value: Any) -> tuple[Sequence[str], Sequence[Any]]:
     if isinstance(value, list) and value and all(isinstance(item, dict) and "text" in item for item in value):
-        value = {"text": [item["text"] for item in value], "label": [item.get("label") for item in value]}
+        # An `id` or a `key` is a label only if it makes a series.
+        series = [name for name in ("letter", "key", "id") if _series([_bare(item.get(name)) for item in value])]
+        name = series[0] if series and "label" not in value[0] else "label"
+        value = {"text": [item["text"] for item in value], "label": [item.get(name) for item in value]}
     if not isinstance(value, dict):
         return LETTERS, value if isinstance(value, list) else _split(as_text(value))
     labels, texts = list(value), list(value.values())
@@ -63,10 +66,14 @@ def _labels_and_texts(value: Any) -> tuple[Sequence[str], Sequence[Any]]:
         labels, texts = value.get("label") or [], value["text"]
         if not isinstance(labels, list) or all(map(is_missing, labels)) or len(labels) != len(texts):
             return LETTERS, texts
-    labels = [as_text(label).strip(" .()").upper() for label in labels]
+    labels = list(map(_bare, labels))
     if not (order := _series(labels)):
         raise UserError(f"the options are labelled {', '.join(labels)}. Label them A, B, C, ..., or give a list.")
     return order, [texts[labels.index(label)] for label in order]
+
+
+def _bare(label: Any) -> str:
+    return as_text(label).strip(" .()").upper()
 
 
 def _series(labels: Collection[str]) -> list[str] | None:
@@ -118,6 +125,9 @@ def answer_readings(value: Any, options: Mapping[str, str]) -> dict[str, Answer]
             readings["letter"] = letters[index]
     same = [i for i, option in enumerate(texts) if option == text]
     same = same or [i for i, option in enumerate(texts) if _loosely(option) == _loosely(text)]
+    if not same and (label := _ANY_LABEL.match(text)):  # with its number, as it stood among the options
+        wanted = label[1] or label[2], _loosely(text[label.end() :])
+        same = [i for i, (own, option) in enumerate(options.items()) if (own, _loosely(option)) == wanted]
     if len(same) == 1:
         readings["text"] = letters[same[0]]
     if number := _NUMBER_ANSWER.fullmatch(text):

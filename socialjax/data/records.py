@@ -1,5 +1,6 @@
 """Rows as questions: which column is which, and how a file writes its answers."""
 
+import difflib
 import itertools
 import json
 import re
@@ -69,7 +70,7 @@ def _read_table(table: Sequence[Row], hints: Hints) -> list[dict[str, Any]]:
         names = tuple(row.cells)
         try:
             if names not in layouts:
-                layouts[names] = _find_columns(names, hints)
+                layouts[names] = _find_columns(names, hints, row.origin)
             records.append(_read_row(row.cells, *layouts[names]))
         except UserError as error:
             raise UserError(f"{row.where}: {error}") from None
@@ -83,12 +84,14 @@ def _read_table(table: Sequence[Row], hints: Hints) -> list[dict[str, Any]]:
     return [record | {"story": record["story"] or ""} for record in records]
 
 
-def _find_columns(names: Sequence[str], hints: Hints) -> tuple[dict[str, str], list[str]]:
+def _find_columns(names: Sequence[str], hints: Hints, origin: str) -> tuple[dict[str, str], list[str]]:
     """The column of each field that has one, and the columns that hold an option each."""
     columns = find_columns(names, ALIASES, hints)
     others = [name for name in names if name not in columns.values()]
     option_columns = [] if "options" in columns else _option_columns(others)
     others = [name for name in others if name not in option_columns]
+    if option_columns and (stray := _next_option(option_columns[-1], others)):
+        warn_once(f"{origin}: column {stray!r} is not read as an option. If it is one, name it like the others.")
 
     required = ["question", "answer"] if option_columns else ["question", "options", "answer"]
     if others and "story" not in hints:  # one of them may be the story, under a name not known here
@@ -105,7 +108,7 @@ def _find_columns(names: Sequence[str], hints: Hints) -> tuple[dict[str, str], l
 def _option_columns(names: Sequence[str]) -> list[str]:
     ranked = []
     for name in names:
-        if match := _OPTION_COLUMN.fullmatch(plain(name)):
+        if name.lower() not in ("answers", "options", "choices") and (match := _OPTION_COLUMN.fullmatch(plain(name))):
             label = match[1] or match[2]
             ranked.append((int(label) if label.isdigit() else ord(label) - ord("a"), not match[1], name))
     # A bare letter is an option only where no column says so in words, and only as part of A, B, C, ...
@@ -115,6 +118,18 @@ def _option_columns(names: Sequence[str]) -> list[str]:
         listed = ", ".join(name for _, _, name in ranked)
         raise UserError(f"the option columns {listed} skip or repeat one. Call them option_a, option_b, ...")
     return [name for _, _, name in ranked]
+
+
+def _next_option(last: str, others: Sequence[str]) -> str | None:
+    """A column that may be meant to follow the `last` option: one that is misspelt, or that begins with its label."""
+    label = chr(ord(plain(last)[-1]) + 1)
+    for name in others:
+        words = re.findall(r"[^\W_]+", name.lower())
+        if words[:1] == [label] or (
+            label in words and difflib.get_close_matches(plain(name), [plain(last)[:-1] + label], cutoff=0.5)
+        ):
+            return name
+    return None
 
 
 def _read_row(cells: Mapping[str, Any], columns: Mapping[str, str], option_columns: Sequence[str]) -> dict[str, Any]:

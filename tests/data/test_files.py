@@ -166,6 +166,8 @@ def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
         {"B": "z", "A": "x, y"},
         {"text": ["z", "x, y"], "label": ["B", "A"]},
         [{"label": "1", "text": "x, y"}, {"label": "2", "text": "z"}],
+        [{"key": "B", "text": "z"}, {"key": "A", "text": "x, y"}],
+        [{"id": "k7", "text": "x, y"}, {"id": "k3", "text": "z"}],
         '["x, y", "z"]',
         "['x, y', 'z']",
         "['x, y'\n 'z']",
@@ -193,6 +195,18 @@ def test_option_forms(value):
 )
 def test_what_only_looks_like_a_label_stays(options):
     assert parse_options(list(options)) == options
+
+
+def test_an_answer_may_repeat_a_numbered_option(read):
+    assert read("a.csv", HEADER + "S,Q,1. x 2. y,2. y")[0].answer == "B"
+    with pytest.raises(UserError, match="does not name"):
+        read("a.csv", HEADER + "S,Q,1. x 2. y,1. y")
+
+
+@pytest.mark.parametrize("name", ["optoin_c", "Option C (if any)", "C", "notes", "answers", "source_c"])
+def test_a_column_that_may_be_an_option_is_named(read, caplog, name):
+    assert read("a.csv", f"story,question,option_a,option_b,{name},answer\nS,Q,x,y,z,A")[0].options == ("x", "y")
+    assert (repr(name) in caplog.text) == (name not in ("notes", "answers", "source_c"))
 
 
 def test_numbered_options_say_where_counting_starts(read):
