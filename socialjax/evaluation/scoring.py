@@ -25,6 +25,8 @@ def answer_all(
     saved = read_lines(path) if path else []
     # Those of questions that are not asked this time stay in the file.
     records = {r["id"]: r for r in saved if not r["failed"] and r["digest"] == digests.get(r["id"], r["digest"])}
+    # A question that was only filed differently keeps its answer.
+    records |= {q.id: records[q.id] | _filing(q) for q in questions if q.id in records}
     if path and path.exists():
         write_lines(path, records.values())
     # Neighbours in length share a batch, which saves padding.
@@ -80,9 +82,7 @@ def _record(question: Question, response: Response | None, tag: str, digest: str
     record = {
         "id": question.id,
         "digest": digest,  # so that an edited question is answered again
-        "category": question.category,
-        "group": question.group,
-        "cluster": question.cluster or _digest(question.story or question.id),
+        **_filing(question),
         "gold": sorted(question.gold),
         "failed": response is None,
     }
@@ -99,6 +99,11 @@ def _record(question: Question, response: Response | None, tag: str, digest: str
         "reasoning": reading.reasoning,
         "text": response.text,
     }
+
+
+def _filing(question: Question) -> Record:
+    cluster = question.cluster or _digest(question.story or question.id)
+    return {"category": question.category, "group": question.group, "cluster": cluster}
 
 
 def _digest(*texts: str) -> str:

@@ -9,6 +9,7 @@ from socialjax.data.sources import load_questions
 from socialjax.evaluation import intervals
 from socialjax.evaluation.responders import Response
 from socialjax.evaluation.scoring import answer_all, paired_gain, summarise
+from socialjax.runtime.files import read_lines
 
 QUESTIONS = [Question(f"q{i}", f"Story {i}.", "Where?", ("bag", "box"), "AAABB"[i]) for i in range(5)]
 
@@ -75,3 +76,12 @@ def test_asking_fewer_questions_keeps_the_other_answers(tmp_path):
     first = answer_all(lambda batch: [Response("A")] * len(batch), questions, "thinking", 4, path)
     assert answer_all(None, questions[:2], "thinking", 4, path) == first[:2]
     assert answer_all(None, questions, "thinking", 4, path) == first
+
+
+def test_saved_answers_follow_an_edited_category_group_and_cluster(tmp_path):
+    questions, path = [Question(id_, "S", "Q", ("x", "y"), "A", "old") for id_ in "ab"], tmp_path / "records.jsonl"
+    answer_all(lambda _: [Response("A"), Response("B")], questions, "thinking", 2, path)
+    edited = [dataclasses.replace(one, category="new", group="g", cluster="c") for one in questions]
+    records = answer_all(lambda _: pytest.fail("asked again"), edited, "thinking", 2, path)
+    assert records == read_lines(path) and {one["cluster"] for one in records} == {"c"}
+    assert {name: one["mean"] for name, one in summarise(records)["by_category"].items()} == {"new": 0}
