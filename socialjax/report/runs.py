@@ -98,8 +98,10 @@ def _completed(stage: Stage, run: Run, version: str | None) -> Stage:
     """With what the config and the metrics know."""
     fields, scored = flatten(run.results.get("settings", {})) | dict(run.config), stage.scored
     conditions = {
-        "judge": fields.get("judge.model") or "none",
+        # In `eval` on questions a judge only grades the analyses, which no table holds.
+        "judge": None if "mode" in fields else fields.get("judge.model") or "none",
         "mode": fields.get("mode"),
+        "thinking mode": {True: "on", False: "off"}.get(fields.get("model.thinking", fields.get("thinking", ""))),
         "option order": {True: "shuffled", False: "as given"}.get(fields.get("shuffle_options", False)),
         "temperature": fields.get("eval.temperature", fields.get("temperature")),
         "token limit": fields.get("sampler.max_new_tokens", fields.get("max_new_tokens")),

@@ -119,6 +119,12 @@ def test_unlike_runs_are_named_in_every_format(other, named, tmp_path, report):
         assert named in text and text.count("another") == (text.count(named) if named else 0)
 
 
+def test_on_questions_thinking_is_a_condition_and_the_judge_of_an_analysis_is_not(tmp_path, rows):
+    flags = {"a": {"thinking": False}, "b": {"thinking": False, "judge.model": "j"}, "c": {"thinking": True}}
+    table = rows(*(evaluated(tmp_path / name, records("10"), **own) for name, own in flags.items()))
+    assert [row["notes"] for row in table.values()] == ["", "", "another thinking mode (on, not off)"]
+
+
 def test_a_fixed_model_pairs_with_every_seed_of_a_sweep_on_the_items_they_share(tmp_path, rows):
     sweep, outside = swept(tmp_path / "s", {"full": ["1111", "1000"]}), evaluated(tmp_path / "e", records("-0001"))
     assert rows(sweep, outside)["e"]["difference"] == "-50"
