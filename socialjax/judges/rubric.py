@@ -2,13 +2,11 @@
 
 import dataclasses
 import html
-import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
-import numpy.typing as npt
 from jaxtyping import Float
 
 from socialjax.runtime.errors import UserError
@@ -62,10 +60,3 @@ def _quote(name: str, text: str) -> str:
 class Judge(Protocol):
     def score(self, rubric: Rubric, cases: Sequence[Case]) -> Float[np.ndarray, "case dimension"]:
         """Scores on each dimension's own scale, NaN where the judge failed."""
-
-
-def valid_mean(scores: npt.ArrayLike) -> tuple[float, int]:
-    """The mean of the valid scores (NaN if there is none), and the number of failures left out of it."""
-    values = np.asarray(scores, dtype=np.float64)
-    valid = values[~np.isnan(values)]
-    return float(valid.mean()) if valid.size else math.nan, values.size - valid.size

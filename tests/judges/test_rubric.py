@@ -1,9 +1,8 @@
 import html
-import math
 
 import pytest
 
-from socialjax.judges import Dimension, Rubric, valid_mean
+from socialjax.judges import Dimension, Rubric
 from socialjax.runtime.errors import UserError
 
 GOAL = Dimension("goal", "How far did Al get?", 0, 10)
@@ -43,9 +42,3 @@ def test_a_bad_scale_is_refused(low: int, high: int) -> None:
 def test_dimensions_are_present_and_distinct(dimensions: tuple[Dimension, ...]) -> None:
     with pytest.raises(UserError, match="dimensions"):
         Rubric("episode", "Rate.", dimensions)
-
-
-def test_a_failure_is_counted_and_left_out_of_the_mean() -> None:
-    assert valid_mean([8, math.nan, 6]) == (7, 1)
-    mean, failures = valid_mean([math.nan, math.nan])
-    assert math.isnan(mean) and failures == 2

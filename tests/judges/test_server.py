@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from socialjax.judges import Dimension, Judge, Rubric, ServerJudge, valid_mean
+from socialjax.judges import Dimension, Judge, Rubric, ServerJudge
 from socialjax.runtime.http import ChatClient, Request
 from tests.mock_server import MockServer, Response, prompt_of
 
@@ -40,7 +40,6 @@ def test_a_failure_is_not_zero(tmp_path: Path) -> None:
     with MockServer(repeat_the_number) as server:
         scores = judge(server, tmp_path).score(GOAL, [{"transcript": text} for text in ("worth 8", "?", "worth 6")])
     np.testing.assert_array_equal(scores, [[8], [np.nan], [6]])
-    assert valid_mean(scores) == (7, 1)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +86,7 @@ def test_rollouts_of_one_history_are_not_merged(tmp_path: Path) -> None:
         for _ in ("cold", "warm"):
             replies = ChatClient(server.url, "partner", tmp_path).complete(rollouts)
             scores = judge(server, tmp_path).score(GOAL, [{"transcript": reply.text} for reply in replies if reply])
-            assert valid_mean(scores) == (5, 0)
+            assert sorted(scores[:, 0]) == [2, 4, 9]
             assert len(server.bodies) == 6
 
 
