@@ -35,6 +35,22 @@ class ScratchSize:
         if min(self.layers, self.width, self.heads) < 1 or self.width % (2 * self.heads) or self.vocab < 300:
             raise UserError(f"{self} needs positive sizes, a width that 2 * heads divides, and a vocab of 300 or more.")
 
+    def config(self, vocab: int) -> dict[str, object]:
+        return {
+            "architectures": ["Qwen3ForCausalLM"],
+            "model_type": "qwen3",
+            "vocab_size": vocab,
+            "hidden_size": self.width,
+            "intermediate_size": 3 * self.width,
+            "num_hidden_layers": self.layers,
+            "num_attention_heads": self.heads,
+            "num_key_value_heads": self.heads,
+            "head_dim": self.width // self.heads,
+            "max_position_embeddings": 8192,
+            "rope_theta": 10_000.0,
+            "tie_word_embeddings": True,
+        }
+
 
 def create(folder: AnyPath, size: ScratchSize, texts: Iterable[str], phrases: Iterable[str], seed: int) -> None:
     """Writes the model in Hugging Face's format. Each of `phrases` (tags, an instruction) becomes one token."""
@@ -59,21 +75,7 @@ def _write(folder: Path, size: ScratchSize, texts: Iterable[str], phrases: list[
     )
     tokenizer.train_from_iterator([*texts, "system\nuser\nassistant"], trainer)
     tokenizer.add_tokens(phrases)
-    config = {
-        "architectures": ["Qwen3ForCausalLM"],
-        "model_type": "qwen3",
-        "vocab_size": tokenizer.get_vocab_size(),
-        "hidden_size": size.width,
-        "intermediate_size": 3 * size.width,
-        "num_hidden_layers": size.layers,
-        "num_attention_heads": size.heads,
-        "num_key_value_heads": size.heads,
-        "head_dim": size.width // size.heads,
-        "max_position_embeddings": 8192,
-        "rope_theta": 10_000.0,
-        "tie_word_embeddings": True,
-        "eos_token_id": tokenizer.token_to_id(_END),
-    }
+    config = size.config(tokenizer.get_vocab_size()) | {"eos_token_id": tokenizer.token_to_id(_END)}
     arch = Architecture.from_config(config)
     params = jax.jit(Decoder(arch).init_params)(jax.random.key(seed_of(seed, "scratch")))
     write_weights({"params": params}, arch, folder)

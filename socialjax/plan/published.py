@@ -16,17 +16,11 @@ _ROWS = {
     "Qwen/Qwen2.5-7B-Instruct": ("qwen2", 152_064, 3584, 18_944, 28, 28, 4, 128, 32_768, False),
 }
 
-
-def _architecture(*row: object, rope_theta: float) -> Architecture:
-    return Architecture.from_config(dict(zip(_FIELDS, row, strict=True), rope_theta=rope_theta))
-
-
-PUBLISHED = {name: _architecture(*row, rope_theta=1e6) for name, row in _ROWS.items()}
+PUBLISHED = {
+    name: Architecture.from_config(dict(zip(_FIELDS, row, strict=True), rope_theta=1e6)) for name, row in _ROWS.items()
+}
 
 
 def from_scratch(size: ScratchSize) -> Architecture:
     """With the largest vocabulary that it may get."""
-    heads = size.heads, size.heads, size.width // size.heads
-    return _architecture(
-        "qwen3", size.vocab, size.width, 3 * size.width, size.layers, *heads, 8192, True, rope_theta=1e4
-    )
+    return Architecture.from_config(size.config(size.vocab))
