@@ -34,6 +34,9 @@ def run(args: argparse.Namespace) -> None:
     save_credited([one.episode for one in attributions], folder)
     # These may change within a folder, so its config lacks them, and a report must name where they differ.
     settings = {"judge": {"model": config.judge.model}, "utility": config.reward.weights.to_dict()}
+    settings["credit"] = {
+        name: config.credit[name] for name in ("method", "estimator", "budget", "rollouts", "rescale")
+    }
     write_json(folder / "results.json", {"data": args.episodes, "settings": settings})
     for one in attributions[:_SHOWN]:
         rows = [

@@ -19,7 +19,7 @@ def missing(variant: Variant) -> list[str]:
     gaps = sum((collections.Counter(one.gaps) for one in scored), collections.Counter[str]())
     notes += [f"{reason}, not counted: {count}" for reason, count in gaps.items()]
     if surplus := sum(one.surplus for one in scored):
-        notes.append(f"items from an earlier, higher limit, which count here and not in results.json: {surplus}")
+        notes.append(f"items from before a lower limit or an edit, which count here and not in results.json: {surplus}")
     return notes
 
 

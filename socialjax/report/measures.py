@@ -44,7 +44,7 @@ class Scored:
     tasks: Mapping[Item, str]  # all that were set, also those that failed, each with a digest of its wording
     conditions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     gaps: Mapping[str, int] = dataclasses.field(default_factory=dict)  # what has no score, by reason
-    surplus: int = 0  # tasks left from a higher limit, which results.json does not count
+    surplus: int = 0  # tasks that are no longer asked, which results.json does not count
 
 
 def _rate(name: str) -> Measure:

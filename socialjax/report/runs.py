@@ -96,7 +96,8 @@ def latest(lines: Sequence[Line]) -> list[dict[str, Any]]:
 
 def _completed(stage: Stage, run: Run, version: str | None) -> Stage:
     """With what the config and the metrics know."""
-    fields, scored = flatten(run.results.get("settings", {})) | dict(run.config), stage.scored
+    settings = run.results.get("settings", {})  # of `attribute`
+    fields, scored = flatten(settings) | dict(run.config), stage.scored
     conditions = {
         # In `eval` on questions a judge only grades the analyses, which no table holds.
         "judge": None if "mode" in fields else fields.get("judge.model") or "none",
@@ -105,7 +106,8 @@ def _completed(stage: Stage, run: Run, version: str | None) -> Stage:
         "option order": {True: "shuffled", False: "as given"}.get(fields.get("shuffle_options", False)),
         "temperature": fields.get("eval.temperature", fields.get("temperature")),
         "token limit": fields.get("sampler.max_new_tokens", fields.get("max_new_tokens")),
-        "utility": {name.removeprefix("utility."): x for name, x in fields.items() if name.startswith("utility.")},
+        "utility": settings.get("utility"),
+        "credit": settings.get("credit"),
         "socialjax version": version,
         **scored.conditions,
     }

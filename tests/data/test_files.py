@@ -359,3 +359,11 @@ def test_any_cell_gives_a_sound_question_or_names_its_line(tmp_path_factory, cel
         assert "cells.jsonl, line 3" in str(error)
     else:
         assert all(question.options) and question.gold and question.gold <= set("ABC"[: len(question.options)])
+
+
+@pytest.mark.parametrize("write", [json.dumps, lambda stories: "\n".join(map(json.dumps, stories))])
+@pytest.mark.parametrize("count", [1, 2])
+def test_questions_under_their_story(read, write, count):
+    asked = [{name: value for name, value in record.items() if name != "story"} for record in RECORDS]
+    stories = [{"Context": record["story"], "questions": [one]} for record, one in zip(RECORDS, asked, strict=True)]
+    assert read("q.json", write(stories[:count])) == QUESTIONS[:count]

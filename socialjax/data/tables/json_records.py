@@ -31,12 +31,26 @@ def read_json(text: str, origin: str, is_header: IsHeader) -> Iterator[Row]:
             place = f"item {number} of the list at line {line}" if isinstance(value, list) else f"line {line}"
             if not isinstance(record, dict):
                 raise UserError(f'{origin}, {place}: not a record. Write each as {{"name": value, ...}}.')
-            yield Row(origin, place, record)
+            if not (inner := _under_one_story(record, is_header)):
+                yield Row(origin, place, record)
+            yield from (Row(origin, f"{place}, question {index}", one) for index, one in enumerate(inner, 1))
+
+
+def _under_one_story(record: dict[str, Any], is_header: IsHeader) -> list[dict[str, Any]]:
+    """The questions of {"story": ..., "questions": [...]}, each with the story. Empty for any other record."""
+    lists = [part for part in record.values() if isinstance(part, list) and part and isinstance(part[0], dict)]
+    if len(lists) != 1 or is_header(list(record)) or not all(isinstance(one, dict) for one in lists[0]):
+        return []
+    # What makes a header together with a question is a story, or its options.
+    shared = {name: part for name, part in record.items() if part is not lists[0] and is_header([name, "question"])}
+    return [shared | one for one in lists[0]] if shared else []
 
 
 def _unwrapped(value: dict[str, Any], is_header: IsHeader) -> Any:
     """The records of an object that holds them by id, as its one list, or by column as pandas does by default."""
     parts = list(value.values())
+    if _under_one_story(value, is_header):
+        return value
     if not is_header(list(value)):
         if len(parts) > 1 and all(isinstance(part, dict) and is_header(list(part)) for part in parts):
             return [{"id": key} | part for key, part in value.items()]
