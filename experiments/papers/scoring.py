@@ -18,7 +18,7 @@ Models = Mapping[str, Mapping[int, Sequence[str]]]  # by row and seed, the flags
 class Test(NamedTuple):
     name: str
     data: str
-    flags: Sequence[str]
+    flags: tuple[str, ...]
     as_published: bool  # whole, and for dialogues with the papers' judge and partner
 
 
@@ -32,15 +32,15 @@ def tests_of(sources: Sequence[str], roles: Mapping[str, Mapping[str, object]], 
     def is_papers(role: str) -> bool:
         return plain_name(str(roles[role].get("model"))) == published.SOTOPIA_MODEL
 
-    tests, sample = [], [] if limit is None else [f"--limit={limit}"]
+    tests, sample = [], () if limit is None else (f"--limit={limit}",)
     for source in sources:
         if not holds_dialogues(source):
             tests.append(Test(source, source, sample, limit is None))
             continue
-        judged, whole = [*sample, *flags("judge")], limit is None and is_papers("judge")
+        judged, whole = (*sample, *flags("judge")), limit is None and is_papers("judge")
         tests.append(Test(f"{source}, self-play", source, judged, whole))
         if partner := flags("partner"):
-            tests.append(Test(f"{source}, partner", source, [*judged, *partner], whole and is_papers("partner")))
+            tests.append(Test(f"{source}, partner", source, (*judged, *partner), whole and is_papers("partner")))
     return tests
 
 

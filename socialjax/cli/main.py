@@ -20,6 +20,7 @@ _ON_SEVERAL_HOSTS = ("train", "eval", "attribute")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    sys.unraisablehook = _unless_abandoned
     try:
         with _explained(), stopping.interruptible():
             _run(_parse(sys.argv[1:] if argv is None else argv))
@@ -81,6 +82,12 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         parser.error(f"unrecognized arguments: {' '.join(args_left)}")
     args.overrides = args_left
     return args
+
+
+def _unless_abandoned(error: "sys.UnraisableHookArgs") -> None:
+    """Once a checkpoint's write or read has failed, each array still under way would print a traceback of its own."""
+    if str(error.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(error)
 
 
 def _show_logs() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import logging
+import math
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -35,7 +36,8 @@ class TensorBoard:
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
-            self._add(step=step, summary=scalar(name, value))
+            if math.isfinite(value):
+                self._add(step=step, summary=scalar(name, value))
         if time.monotonic() - self._flushed > _SECONDS_BETWEEN_FLUSHES:
             self.flush()
 

@@ -20,7 +20,7 @@ STAGES = {
     "savoir": [
         *("episodes", "base/", "board/sft", "futures/", "credits", "evals/warm", "checkpoints/best", "evals/grpo"),
     ],
-    "tsr": ["episodes", "plans", "base/", "board/sft", "contexts", "evals/warm", "checkpoints/best", "evals/grpo"],
+    "tsr": ["episodes", "base/", "board/sft", "contexts", "evals/warm", "checkpoints/best", "evals/grpo"],
 }
 
 

@@ -8,7 +8,8 @@ import pytest
 from socialjax.cli.config import load_config
 from socialjax.cli.sweep_variants import ablations
 from socialjax.runtime.files import read_json
-from tests.methods.negotiators import SMALL, flags
+from tests.faults.runs import FIELDS
+from tests.methods.negotiators import flags
 from tests.mock_server import MockServer
 
 
@@ -59,7 +60,7 @@ def test_a_served_baseline_stands_beside_its_published_figure(script, tmp_path, 
 
 @pytest.mark.slow
 def test_a_study_trains_scores_and_compares(script, tmp_path):
-    fields = flags(SMALL | {"planning.contexts": 2, "planning.responses": 2})
+    fields = flags(FIELDS["tsr"] | {"grpo.steps": 1, "eval.validation_size": 0})
     script("study").main(["tsr-sotopia", "--preset=tiny", "--seeds=1", f"--workdir={tmp_path}", *fields])
     lines = read_json(tmp_path / "tsr-sotopia-tiny" / "study.json")["scores"]
     assert [(line["test"], line["model"], line["published"]) for line in lines] == [
