@@ -86,13 +86,20 @@ PRESETS: dict[str, dict] = {
         "sampler.temperature": 0.8,
         "reward.length.max_tokens": 92,
         "demonstrations.questions": 320,
-        "demonstrations.choices": 960,
-        "sft.steps": 160,
-        "sft.batch_size": 8,
+        "demonstrations.choices": 320,
+        "practice.steps": 300,
+        "practice.batch_size": 16,
+        "practice.micro_batch": 4,
+        "practice.optimizer.learning_rate": 6e-4,
+        "practice.optimizer.warmup_steps": 8,
+        "practice.optimizer.decay_steps": 292,
+        "practice.optimizer.b2": 0.95,
+        "sft.steps": 100,
+        "sft.batch_size": 6,
         "sft.micro_batch": 1,
-        "sft.optimizer.learning_rate": 7e-4,
+        "sft.optimizer.learning_rate": 5e-4,
         "sft.optimizer.warmup_steps": 4,
-        "sft.optimizer.decay_steps": 156,
+        "sft.optimizer.decay_steps": 96,
         "sft.optimizer.b2": 0.95,
         "heads.steps": 64,
         "heads.batch_size": 2,
@@ -157,6 +164,7 @@ PRESETS: dict[str, dict] = {
 PRESETS["demo"] = PRESETS["cpu"] | {
     "reward.weights.content": 0.0,
     "reward.structure": "rule",
+    "practice.steps": 0,
     "sft.steps": 85,
     "sft.batch_size": 4,
     "sft.micro_batch": 4,
@@ -171,7 +179,7 @@ PRESETS["demo"] = PRESETS["cpu"] | {
 }
 
 # What a run that is older than a field has for it.
-BEFORE = {"demonstrations.choices": 0}
+BEFORE = {"demonstrations.choices": 0, "practice.steps": 0}
 
 
 def get_config(preset: str) -> ConfigDict:
@@ -186,6 +194,7 @@ def get_config(preset: str) -> ConfigDict:
     config.prompt = {"tag": "thinking", "instruction": INSTRUCTION}
     config.teacher = role()
     config.demonstrations = {"questions": 2000, "choices": 0, "batch_size": 32, "attempts": 4, "max_new_tokens": 1024}
+    config.practice = config.sft.to_dict()
     config.heads = heads_section() | {"corruptions": True, "rated": {"questions": 0, "margin": 2.0}}
     config.reward = {
         "weights": {"outcome": 2.0, "structure": 1.0, "content": 1.0, "length": 1.0, "custom": 1.0},

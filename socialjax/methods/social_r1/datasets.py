@@ -20,6 +20,7 @@ class Datasets:
     reasoned: Sequence[Question]  # for the warm start and the heads
     unreasoned: Sequence[Question]  # for them too, once a reasoning is written
     choices: Sequence[Question]  # on which the warm start practises the answer alone
+    practice: Sequence[Question]  # on which it does so before the warm start
     rated: Sequence[Question]  # on which a judge rates the policy's samples
     train: Sequence[Question]
     validation: Sequence[Question]
@@ -40,12 +41,13 @@ class Datasets:
                 raise UserError("A teacher is named, but no question needs its reasoning. Leave teacher.model empty.")
         unreasoned = _sample(lacking, settings.demonstrations.questions, seed, "demonstrations")
         choices = [] if settings.teacher else _sample(lacking, settings.demonstrations.choices, seed, "choices")
+        practice = lacking if settings.sft.steps and settings.practice.steps and not settings.teacher else []
         rated = _sample(train, settings.rated.questions, seed, "rated") if settings.trains_heads else []
         rated = [reordered(question, seed, "rated") for question in rated]
         test = sources.load_questions(data.eval, limit=config.eval.limit)
         if settings.corrupts and isinstance(reasoned, list) and not rated:
             _require_stages(reasoned, len(unreasoned))
-        return cls(source, reasoned, unreasoned, choices, rated, train, list(validation), list(test))
+        return cls(source, reasoned, unreasoned, choices, practice, rated, train, list(validation), list(test))
 
     @property
     def examples(self) -> Sequence[Question]:

@@ -62,7 +62,8 @@ def _stages(config: ConfigDict, settings: Settings) -> list[Stage]:
         START,
         Stage("base", ("eval.temperature",), ("evals/base.jsonl", f"evals/{summary.LIKELIHOOD}.jsonl")),
         Stage("demonstrations", ("teacher.*", "demonstrations.*"), (demonstrations.FILE,)),
-        SFT._replace(outputs=(*SFT.outputs, "evals/warm_start.jsonl")),
+        Stage("practice", ("practice.*",), ("checkpoints/practice", "tensorboard/practice")),
+        SFT._replace(fields=("sft.*", "demonstrations.choices"), outputs=(*SFT.outputs, "evals/warm_start.jsonl")),
         Stage("ratings", rating, ("heads/ratings.jsonl",) if rating else ()),
         Stage("heads", ("heads.*",), of_heads if settings.trains_heads else ()),
         GRPO._replace(fields=[field for field in learning if field not in rating]),
@@ -95,6 +96,8 @@ def _run_stages(
         data = data.with_written(demonstrations.write_missing(run, policy, settings, data.unreasoned, mesh))
     if settings.sft.steps:
         encode = demonstrations.encoder(policy, prompting, config.seed)
+        if data.practice:
+            policy = fine_tune(run, policy, settings.practice, data.practice, encode, "practice")
         policy = fine_tune(run, policy, settings.sft, data.examples, encode)
         records["warm_start"] = answer(policy, data.test, "warm_start")
     terms = prepare_terms(run, policy, settings, data, mesh, judge)

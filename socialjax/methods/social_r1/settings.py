@@ -51,6 +51,7 @@ class Settings(Learning):
     prompting: Prompting
     teacher: Seat | None
     demonstrations: DemonstrationSettings
+    practice: Schedule
     outcome: str
     weights: Mapping[str, float]
     window: LengthWindow
@@ -88,6 +89,7 @@ class Settings(Learning):
             prompting=Prompting(**fields["prompt"]),
             teacher=teacher,
             demonstrations=DemonstrationSettings(**fields["demonstrations"]),
+            practice=Schedule.of("practice", fields["practice"]),
             outcome=reward["outcome"],
             weights=reward["weights"],
             window=LengthWindow(**reward["length"]),
