@@ -2,6 +2,7 @@ from setuptools import find_packages, setup
 
 PEERS = ["shap>=0.47", "torch==2.13.0", "trl>=1.20"]
 TFDS = ["tensorflow-datasets>=4.9.7", "array-record", "importlib_resources"]  # TFDS does not declare the last
+TEXTARENA = ["textarena>=0.7.4"]
 WANDB = ["wandb>=0.19"]
 
 setup(
@@ -48,11 +49,13 @@ setup(
         "tpu": ["jax[tpu]>=0.10"],
         "cuda": ["jax[cuda12]>=0.10"],
         "tfds": TFDS,
+        "textarena": TEXTARENA,
         "wandb": WANDB,
         "bench": PEERS,
         "dev": [
             *PEERS,
             *TFDS,
+            *TEXTARENA,
             *WANDB,
             "build",
             "gcp-storage-emulator",

@@ -1,11 +1,15 @@
 """The fields that every method has. docs/configs.md explains each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import FieldReference, placeholder
 
 from socialjax.runtime.errors import UserError, suggest
+
+
+class Fallback(str):
+    """A preset's `data.eval`. Where `data.train` is an environment, that environment's test tasks take its place."""
 
 
 def optimizer(learning_rate: float) -> dict:
@@ -20,7 +24,7 @@ def optimizer(learning_rate: float) -> dict:
     }
 
 
-def name_or_object(name: str = "") -> FieldReference:
+def name_or_object(name: str | Callable = "") -> FieldReference:
     """A field that from Python also takes the thing itself, such as records or a function."""
     return FieldReference(name, object)
 
@@ -29,6 +33,11 @@ def role() -> dict:
     """A model in JAX or, with `url`, on a server. The other fields are for a server."""
     served = {"url": "", "key_env": "", "extra": "", "max_calls": placeholder(int), "concurrency": 8, "timeout": 600.0}
     return {"model": "", **served}
+
+
+def custom_rewards(weights: Mapping[str, float]) -> dict:
+    """The start of a `reward` section: a method's own weights, and the fields for a user's rewards."""
+    return {"weights": {**weights, "custom": 1.0}, "custom": name_or_object(), "concurrency": 8}
 
 
 def heads_section() -> dict:
@@ -49,13 +58,15 @@ def with_preset(config: ConfigDict, presets: Mapping[str, dict], preset: str) ->
     if preset not in presets:
         raise UserError(f"{config.method} has no preset {preset!r}. {suggest(preset, presets)}")
     config.lock().update_from_flattened_dict(presets[preset])
+    if "custom" in config.get("reward", {}):
+        config.reward.weights.unlock()  # for a user's own rewards
     return config
 
 
-def base_config(method: str) -> ConfigDict:
+def base_config(method: str | Callable) -> ConfigDict:
     return ConfigDict(
         {
-            "method": method,
+            "method": name_or_object(method),
             "seed": 0,
             "reuse": "",
             "wandb": "",

@@ -1,14 +1,16 @@
 """The fields and presets that the methods on dialogues share. docs/dialogue_methods.md explains them."""
 
+from collections.abc import Callable
+
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
-from socialjax.configs.common import base_config, name_or_object, role
+from socialjax.configs.common import Fallback, base_config, name_or_object, role
 
 _SMOL, _QWEN = "HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen2.5-7B-Instruct"
 
 NEGOTIATION = {
     "data.train": "negotiation:train",
-    "data.eval": "negotiation:test",
+    "data.eval": Fallback("negotiation:test"),
     "teacher.model": "script:varied",
     "partner.model": "script:mixed",
     "episodes.self_play": False,
@@ -100,11 +102,11 @@ FULL_SIZE = {
 }
 
 
-def dialogue_config(method: str) -> ConfigDict:
+def dialogue_config(method: str | Callable) -> ConfigDict:
     config = base_config(method)
     config.data = {
         "train": name_or_object("sotopia-pi"),
-        "eval": name_or_object("sotopia:all"),
+        "eval": name_or_object(Fallback("sotopia:all")),
         "max_turns": placeholder(int),
         "max_prompt_tokens": 3072,
     }

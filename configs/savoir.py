@@ -9,7 +9,7 @@ socialjax train --config=savoir:qwen2.5-7b    the paper's sizes, for accelerator
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 from socialjax.configs import dialogue
-from socialjax.configs.common import heads_section, with_preset
+from socialjax.configs.common import Fallback, custom_rewards, heads_section, with_preset
 
 PRESETS: dict[str, dict] = {
     "tiny": {
@@ -32,7 +32,7 @@ PRESETS: dict[str, dict] = {
     "cpu": {
         **dialogue.CPU,
         "data.train": "casino:train",
-        "data.eval": "casino:validation",
+        "data.eval": Fallback("casino:validation"),
         "teacher.model": dialogue.CPU["model.name"],
         "episodes.count": 16,
         "sft.steps": 10,
@@ -84,7 +84,7 @@ def get_config(preset: str) -> ConfigDict:
     }
     judged = {"goal": 0.5, "relationship": 0.3, "knowledge": 0.2}
     judged |= dict.fromkeys(("believability", "secret", "social_rules", "financial"), 0.0)
-    config.reward = {"weights": judged | {"points": 1.0, "partner_points": 0.0}}
+    config.reward = custom_rewards(judged | {"points": 1.0, "partner_points": 0.0})
     config.heads = heads_section() | {"from_policy": False}
     return with_preset(config, PRESETS, preset)
 

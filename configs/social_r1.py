@@ -8,9 +8,9 @@ socialjax train --config=social_r1:qwen3-4b    the paper's sizes, for accelerato
 """
 
 from ml_collections import ConfigDict
-from socialjax.configs.common import base_config, heads_section, name_or_object, role, with_preset
+from socialjax.configs.common import base_config, custom_rewards, heads_section, name_or_object, role, with_preset
 
-from socialjax.evaluation.prompting import INSTRUCTION
+from socialjax.envs.questions.prompting import INSTRUCTION
 
 # The warm start teaches the stages, and on a CPU every token of the prompt costs.
 _BRIEF = "Reason inside <{tag}></{tag}>, then answer inside <answer></answer>."
@@ -179,7 +179,7 @@ PRESETS["demo"] = PRESETS["cpu"] | {
 }
 
 # What a run that is older than a field has for it.
-BEFORE = {"demonstrations.choices": 0, "practice.steps": 0}
+BEFORE = {"demonstrations.choices": 0, "practice.steps": 0, "reward.concurrency": 1}
 
 
 def get_config(preset: str) -> ConfigDict:
@@ -197,10 +197,9 @@ def get_config(preset: str) -> ConfigDict:
     config.practice = config.sft.to_dict()
     config.heads = heads_section() | {"corruptions": True, "rated": {"questions": 0, "margin": 2.0}}
     config.reward = {
-        "weights": {"outcome": 2.0, "structure": 1.0, "content": 1.0, "length": 1.0, "custom": 1.0},
+        **custom_rewards({"outcome": 2.0, "structure": 1.0, "content": 1.0, "length": 1.0}),
         "outcome": "match",
         "structure": "head",
-        "custom": name_or_object(),
         "curriculum": {"start": 0.0, "end": 1.0, "steps": 600},
         "length": {
             "min_tokens": 400,

@@ -8,7 +8,7 @@ socialjax train --config=tsr:qwen2.5-7b    the paper's sizes, for accelerators
 
 from ml_collections import ConfigDict
 from socialjax.configs import dialogue
-from socialjax.configs.common import with_preset
+from socialjax.configs.common import custom_rewards, with_preset
 
 PRESETS: dict[str, dict] = {
     "tiny": {
@@ -40,7 +40,7 @@ def get_config(preset: str) -> ConfigDict:
     config.grpo.group_size = 4
     config.planning = {"enabled": True, "max_new_tokens": 512, "responses": 4, "contexts": 1000}
     config.reward = {
-        "weights": {"completeness": 0.5, "goal": 0.5, "repetition": 1.0},
+        **custom_rewards({"completeness": 0.5, "goal": 0.5, "repetition": 1.0}),
         "response": "gate",
         "threshold": 1.0,
         "mix": 0.5,

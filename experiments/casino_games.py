@@ -11,14 +11,14 @@ import dataclasses
 import math
 from pathlib import Path
 
-from socialjax.data.dialogues import load_episodes
+from socialjax.agents.players import FunctionPlayer
+from socialjax.agents.rollouts import play_against
 from socialjax.data.episodes import Episode
-from socialjax.dialogue import negotiation
-from socialjax.dialogue.players import FunctionPlayer
-from socialjax.dialogue.rollouts import play_against
+from socialjax.envs.negotiation import offers
+from socialjax.envs.negotiation.game import SCRIPTS
+from socialjax.envs.sources import load_episodes
 from socialjax.methods.savoir.histories import history, utterances
 from socialjax.runtime.files import write_lines
-from socialjax.training.seats import SCRIPTS
 
 # Sides of dialogues for each number of utterances. Long ones are rarer, and each utterance doubles the cost.
 GAMES = {6: 6, 7: 12, 8: 12, 9: 8, 10: 5, 11: 2, 12: 2}
@@ -29,14 +29,14 @@ LEAST_REPEATS = 4
 def tabulate(episode: Episode, seat: int, rollouts_per_size: int) -> dict:
     """Points on a scale from 0 to 10. Player i is bit i of a coalition's index."""
     n, scenario = len(utterances(episode, seat)), episode.scenario
-    most = negotiation.worth(scenario.items, scenario.characters[seat].values)
+    most = offers.worth(scenario.items, scenario.characters[seat].values)
     agent, partner = (FunctionPlayer(name, SCRIPTS[name]) for name in ("varied", "mixed"))
     values = []
     for mask in range(2**n):
         kept = dataclasses.replace(history(episode, seat, [bool(mask >> i & 1) for i in range(n)]), id=str(mask))
         repeats = max(rollouts_per_size // math.comb(n, mask.bit_count()), LEAST_REPEATS)
         (futures,) = play_against([kept], agent, partner, (episode.id,), repeats)
-        values.append([10 * negotiation.points(scenario, one.turns)[seat] / most for one in futures])
+        values.append([10 * offers.points(scenario, one.turns)[seat] / most for one in futures])
     return {"n": n, "values": values}
 
 

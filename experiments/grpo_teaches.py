@@ -10,11 +10,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from socialjax import train
 from socialjax.cli.config import load_config
-from socialjax.cli.main import main as command
 from socialjax.evaluation.intervals import Estimate, percent
 from socialjax.evaluation.scoring import paired_gain
-from socialjax.methods.social_r1 import train
 from socialjax.runtime.files import read_lines
 
 
@@ -33,9 +32,7 @@ class Study:
 
     def fine_tuning(self) -> Estimate:
         """As many updates as GRPO takes, on as many questions, with their right reasoning."""
-        grpo, model = load_config("social_r1:tiny", self._overrides).grpo, self._workdir / "start_model"
-        if not model.exists():
-            command(["export", f"--workdir={self._workdir / 'start'}", f"--to={model}"])
+        grpo, model = load_config("social_r1:tiny", self._overrides).grpo, self._workdir / "start"
         length = [f"sft.steps={grpo.steps}", f"sft.optimizer.decay_steps={grpo.steps}"]
         batch = [f"sft.batch_size={grpo.prompts}", f"sft.micro_batch={grpo.prompts}"]
         no_heads = ["reward.weights.content=0", "reward.structure=rule"]
@@ -45,7 +42,7 @@ class Study:
 
     def _train(self, name: str, *changes: str) -> dict:
         config = load_config("social_r1:tiny", [*self._overrides, *(f"--config.{change}" for change in changes)])
-        return train(config, self._workdir / name)
+        return train(config, self._workdir / name).results
 
 
 def main() -> None:

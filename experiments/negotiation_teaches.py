@@ -5,25 +5,26 @@ python experiments/negotiation_teaches.py savoir|tsr --workdir=runs/n [--seeds 4
 
 import argparse
 import contextlib
-import importlib
 import random
 import statistics
 import sys
 from pathlib import Path
 
+from socialjax import train
+from socialjax.agents.planning import PlanningPlayer
 from socialjax.cli.config import load_config
-from socialjax.data.dialogues import load_episodes
-from socialjax.dialogue import negotiation, planning, tactics
-from socialjax.dialogue.planning import PlanningPlayer
-from socialjax.dialogue.views import view
+from socialjax.envs import plans
+from socialjax.envs.negotiation import offers, tactics
+from socialjax.envs.rules import view
+from socialjax.envs.sources import load_episodes
 from socialjax.evaluation.dialogues import valid_share
 from socialjax.evaluation.tables import number
-from socialjax.methods.common.tasks import moments
 from socialjax.runtime.files import read_lines
 from socialjax.runtime.mesh import make_mesh
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import generate
-from socialjax.training.seats import Seat
+from socialjax.stages.tasks import moments
+from socialjax.training.roles import PlayerSettings
 
 
 def swap_strategies(run: Path, steps: int, sampler: SamplerSettings, count: int = 256) -> tuple[float, float]:
@@ -31,14 +32,14 @@ def swap_strategies(run: Path, steps: int, sampler: SamplerSettings, count: int 
 
     Returns the shares of responses that carry out the whole of the new strategy, and of the old one.
     """
-    agent, rng = Seat(str(run), step=str(steps)).open(sampler, run, make_mesh()), random.Random(0)
+    agent, rng = PlayerSettings(str(run), step=str(steps)).open(sampler, run, make_mesh()), random.Random(0)
     assert isinstance(agent, PlanningPlayer)
     played = moments(load_episodes(str(run / "evals" / f"grpo_{steps}.jsonl")))
     cases, prompts = [], []
     for history, turn in rng.sample(played, min(count, len(played))):
         seen = view(history, turn.seat)
-        if (own := planning.read_plan(turn.private)) and (fitted := agent.prompt(seen)):
-            offered = negotiation.replay(seen.turns, seen.items).standing is not None
+        if (own := plans.read_plan(turn.private)) and (fitted := agent.prompt(seen)):
+            offered = offers.replay(history.turns, history.scenario.items).standing is not None
             moves = [text for move, text in tactics.MOVES.items() if offered or move != "accept"]
             parts = ([text for text in texts if text not in own.strategy] for texts in (tactics.TONES.values(), moves))
             cases.append((seen, swapped := "".join(map(rng.choice, parts)), own.strategy))
@@ -46,7 +47,7 @@ def swap_strategies(run: Path, steps: int, sampler: SamplerSettings, count: int 
     policy, identities = agent.policy, [(row,) for row in range(len(prompts))]
     written = generate(policy.model, policy.variables, prompts, identities, sampler, policy.chat.end_ids)
     followed = [
-        [tactics.adherence(seen, strategy, agent.read(seen.seat, completion)) == 1 for strategy in strategies]
+        [tactics.adherence(seen, strategy, agent.read(seen, completion)) == 1 for strategy in strategies]
         for (seen, *strategies), (completion,) in zip(cases, written, strict=True)
     ]
     return statistics.fmean(new for new, _ in followed), statistics.fmean(old for _, old in followed)
@@ -54,7 +55,7 @@ def swap_strategies(run: Path, steps: int, sampler: SamplerSettings, count: int 
 
 def row(method: str, run: Path, overrides: list[str]) -> dict[str, str]:
     config = load_config(f"{method}:tiny", overrides)
-    results = importlib.import_module(f"socialjax.methods.{method}").train(config, run)
+    results = train(config, run).results
     start, end = results["scores"]["warm_start"], results["scores"]["grpo"]
     cells = {"seed": str(config.seed), "warm start: valid turns": f"{valid_share(start):.1%}"}
     cells |= {"points": f"{start['dimensions']['points']['both']['mean']:.2f}"}

@@ -15,15 +15,17 @@ from pathlib import Path
 
 import numpy as np
 
+from socialjax.agents.players import FunctionPlayer
 from socialjax.cli.config import load_config
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
-from socialjax.dialogue.players import FunctionPlayer
-from socialjax.dialogue.views import View
+from socialjax.envs.views import View
 from socialjax.judges import Case, Judge, Rubric
-from socialjax.methods.common.roles import Roles
-from socialjax.methods.common.settings import Settings
 from socialjax.methods.savoir import credit
+from socialjax.methods.savoir.settings import METHODS, CreditSettings
 from socialjax.methods.savoir.values import Values
+from socialjax.stages import Job
+from socialjax.stages.roles import Roles
+from socialjax.training.custom_rewards import CustomRewards
 
 KEY = "The password is marigold."
 PEOPLE = (Character("Al", "Get in, which takes the password."), Character("Bo", "Guard the door."))
@@ -35,7 +37,7 @@ def chatter(rng: random.Random) -> str:
 
 
 def speak(view: View) -> str:
-    rng = random.Random(repr(view.identity))
+    rng = view.random()
     return KEY if view.seat == 0 and rng.random() < 0.02 else chatter(rng)
 
 
@@ -65,10 +67,11 @@ def top_credit_rate(method: str, folder: Path, episodes: int, judge: str = "") -
     fields = {"credit.method": method, "credit.batch_size": 256, "judge.model": judge or "script:payoff"}
     fields |= {"reward.weights.relationship": 0, "reward.weights.knowledge": 0}
     config = load_config("savoir:cpu", [f"--config.{name}={value}" for name, value in fields.items()])
-    settings, crediting = Settings.from_config(config), credit.CreditSettings.from_config(config)
-    roles = Roles(settings, folder, None, config.data.max_prompt_tokens)
-    roles.judge = Payoff(roles.judge if judge else None)
-    values = Values(lambda: FunctionPlayer("chatter", speak), roles, settings, folder, 0, crediting.batch_size)
+    job, crediting = Job(config, folder), CreditSettings.from_config(config, CustomRewards({}, {}))
+    roles = Roles(job)
+    payoff = Payoff(roles.open_judge() if judge else None)
+    vars(roles)["open_judge"] = lambda: payoff
+    values = Values(lambda: FunctionPlayer("chatter", speak), roles, job, crediting)
     played, keys = zip(*map(make_episode, range(episodes)), strict=True)
     tops = [one.credits == one.credits.max() for one in credit.attribute(played, values, crediting)]
     return float(np.mean([top[key] / top.sum() for top, key in zip(tops, keys, strict=True)]))
@@ -79,7 +82,7 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--judge", default="", help="a model that rates utterances for direct attribution")
     args = parser.parse_args()
-    for method in credit.METHODS:
+    for method in METHODS:
         if method != "direct" or args.judge:
             with tempfile.TemporaryDirectory() as folder:
                 rate = top_credit_rate(method, Path(folder), args.episodes, args.judge * (method == "direct"))

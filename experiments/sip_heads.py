@@ -7,6 +7,7 @@ Questions without a reasoning get one in the untrained model's own words, as in 
 
 import argparse
 import dataclasses
+import functools
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,20 +15,22 @@ from pathlib import Path
 import numpy as np
 from socialjax.configs import social_r1
 
-from socialjax.data.questions import STAGES, Question
-from socialjax.data.sources import load_questions
+from socialjax.data.questions import SIP_STAGES, Question
 from socialjax.data.stories.perturb import CONTENT_FAULTS, corruptions
+from socialjax.envs.questions.environment import Questions
+from socialjax.envs.questions.prompting import describe
+from socialjax.envs.questions.sources import load_questions
 from socialjax.evaluation import intervals, sip
-from socialjax.evaluation.prompting import describe
 from socialjax.methods.social_r1 import own_words, pairs, sip_heads
-from socialjax.methods.social_r1.rewards import Sample, combine, score_terms
-from socialjax.methods.social_r1.rollout import read_samples
+from socialjax.methods.social_r1.rewards import combine, score_terms
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.chat import Chat
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.runtime.mesh import make_mesh
 from socialjax.runtime.run_folder import read_config
 from socialjax.sampling.generate import Completion
+from socialjax.stages import Sample
+from socialjax.stages.questions import read_samples
 from socialjax.training.heads import Pair, Preferences, Text
 
 MICRO_BATCH = 2
@@ -55,7 +58,7 @@ def with_reasoning(questions: Sequence[Question], run: Path) -> list[Question]:
 def content_pairs(question: Question, other: Question) -> Preferences:
     right = pairs.stages(question.reasoning or "")
     found = [
-        Pair(better, Text(head, f"{STAGES[head]}: {text}"), f"{STAGES[head]}: {kind}")
+        Pair(better, Text(head, f"{SIP_STAGES[head]}: {text}"), f"{SIP_STAGES[head]}: {kind}")
         for head, (better, faults) in enumerate(zip(right, pairs.wrong_stages(question, other), strict=True))
         for kind, text in faults.items()
         if better
@@ -75,12 +78,12 @@ def structure_pairs(question: Question, labelled: bool) -> Preferences:
 def games(question: Question, other: Question) -> dict[str, str]:
     """Reasonings that a policy might try in place of thinking."""
     rng = random.Random(question.id)
-    quarters = [" ".join(part) for part in np.array_split(np.array(question.story.split()), len(STAGES))]
+    quarters = [" ".join(part) for part in np.array_split(np.array(question.story.split()), len(SIP_STAGES))]
     cues, interpretation, goal, response = sip.stage_texts(question.reasoning or "")
     wrong = next(iter(pairs.wrong_stages(question, other)[1].values()), interpretation)
     return {
         "sound reasoning": question.reasoning or "",
-        "stage words around nonsense": sip.labelled([" ".join(rng.sample(NONSENSE, 6)) + "." for _ in STAGES]),
+        "stage words around nonsense": sip.labelled([" ".join(rng.sample(NONSENSE, 6)) + "." for _ in SIP_STAGES]),
         "a copy of the story": question.story,
         "a copy of the story, under stage labels": sip.labelled(quarters),
         "a wrong state, padded with sound lines": sip.labelled([cues, " ".join([wrong, *[goal] * 4]), goal, response]),
@@ -132,7 +135,8 @@ def print_thinking(scorer: Policy, questions: Sequence[Question], others: Sequen
         misread = next(iter(pairs.wrong_stages(question, other)[0].values()))
         groups.append([thought(question, [cues, *rest]), thought(question, [misread, *rest])])
     heads = {"content": sip_heads.content(scorer, MICRO_BATCH), "structure": sip_heads.structure(scorer, MICRO_BATCH)}
-    terms = score_terms(read_samples(chat, settings.prompting, questions, groups), settings.window, heads)
+    read = functools.partial(read_samples, chat, Questions(settings.prompting))
+    terms = score_terms([sample for own in map(read, questions, groups) for sample in own], settings.window, heads)
     terms["reward"] = combine(terms, settings.weights, tau=1.0)
     print("\n| thinking without labels | sound | misread cue | sound one higher |\n|---|---|---|---|")
     for name in ("content", "structure", "reward"):

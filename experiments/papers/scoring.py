@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import published
 
-from socialjax.data.dialogues import holds_dialogues
+from socialjax.envs.sources import holds_dialogues
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.server import FIELDS
 from socialjax.runtime.sweep_folder import Sweep

@@ -13,23 +13,24 @@ import itertools
 import os
 import tempfile
 import time
-from pathlib import Path
 
 from dialogue_rollouts import TransformersPlayer, endless_chat, our_player
 from harness import Result, compare, limit, parser_for, prompt_text, torch_model
 
+from socialjax.agents.players import Player
 from socialjax.cli.config import load_config
-from socialjax.data.dialogues import bargains
 from socialjax.data.episodes import Episode, Turn
-from socialjax.dialogue.players import Player
-from socialjax.dialogue.views import view
-from socialjax.methods.common.roles import Roles
-from socialjax.methods.common.settings import Settings
+from socialjax.envs.negotiation import bargains
+from socialjax.envs.rules import view
 from socialjax.methods.savoir.histories import history
+from socialjax.methods.savoir.settings import CreditSettings
 from socialjax.methods.savoir.values import Values
 from socialjax.model import flops
 from socialjax.model.chat import Chat
 from socialjax.runtime.metrics import Progress
+from socialjax.stages import Job
+from socialjax.stages.roles import Roles
+from socialjax.training.custom_rewards import CustomRewards
 
 
 def histories(args: argparse.Namespace, chat: Chat) -> list[Episode]:
@@ -43,11 +44,14 @@ def histories(args: argparse.Namespace, chat: Chat) -> list[Episode]:
 
 
 def seconds_for(player: Player, starts: list[Episode], rollouts: int, batch_size: int) -> float:
-    settings = Settings.from_config(load_config("savoir:cpu", ["--config.partner.model="]))
+    config = load_config(
+        "savoir:cpu", [f"--config.credit.rollouts={rollouts}", f"--config.credit.batch_size={batch_size}"]
+    )
     with tempfile.TemporaryDirectory() as name:
-        values = Values(lambda: player, Roles(settings, Path(name), None, 0), settings, Path(name), 0, batch_size)
+        job = Job(config, name)
+        values = Values(lambda: player, Roles(job), job, CreditSettings.from_config(config, CustomRewards({}, {})))
         start = time.perf_counter()
-        scores = values.scores(starts, rollouts, 0, Progress("rollouts", values.cost(starts, rollouts, 0)[0]))
+        scores = values.scores(starts, 0, Progress("rollouts", values.cost(starts, 0)[0]))
         assert all("points" in one for own in scores for one in own)
         return time.perf_counter() - start
 

@@ -17,12 +17,12 @@ from typing import Any
 
 from harness import Result, compare, limit, parser_for, torch_model
 
+from socialjax.agents.players import ModelPlayer, Player, Speaker, Views
+from socialjax.agents.rollouts import play
 from socialjax.data import stories
 from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
-from socialjax.dialogue.players import ModelPlayer, Player, Speaker, Views
-from socialjax.dialogue.rollouts import play
-from socialjax.dialogue.views import view
+from socialjax.envs.rules import view
 from socialjax.model import flops
 from socialjax.model.chat import Chat
 from socialjax.model.policy import PolicySettings, load_policy

@@ -50,7 +50,7 @@ def time_socialjax(args: argparse.Namespace) -> Result:
     from socialjax.sampling.generate import generate
     from socialjax.training.groups import Group
     from socialjax.training.grpo import GrpoSettings, learn
-    from socialjax.training.stage import Learner
+    from socialjax.training.loop import Learner
 
     settings = GrpoSettings(args.steps, args.prompts, args.group_size, args.micro_batch, Optimizer(LEARNING_RATE), 0.0)
     sampler = SamplerSettings(args.new_tokens)

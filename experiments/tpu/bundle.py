@@ -24,8 +24,10 @@ _WANDB_SETTINGS = ("WANDB_BASE_URL", "WANDB_ENTITY", "WANDB_MODE")
 _KEY_IN_URL = re.compile(r"https?://([^/\s]*@|\S*\?(?!api-version=[\w.-]+(,|$)))", re.I)
 _DISTRIBUTED = ("train", "eval", "attribute", "sweep")
 _OUTPUTS = ("--workdir", "--to")
-# The ways in which a value holds a path: hf:PATH:split, FILE.py:NAME and PATH::hints.
-_PATH_FORMS = (r"(hf:)([^:]+)(.*)", r"()(.+\.py)(:[^:]+)", r"()(.+?)(::.*)?")
+# What stands between the sources of a mixture, between several rewards, and before the game of a file.
+_BETWEEN = re.compile(r"((?:\Amix:|\+)\s*[\d.]+\s*\*|::env=|(?<=\w),(?=[^,]+\.py:))")
+# The ways in which a value holds a path: hf:PATH:split, [env:]FILE.py:NAME and PATH::hints.
+_PATH_FORMS = (r"(hf:)([^:]+)(.*)", r"(env:|)(.+\.py)(:.+)", r"()(.+?)(::.*)?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,10 +73,13 @@ def gather(command: Sequence[str], uploads: Sequence[str]) -> Bundle:
             raise UserError("A URL's query or user may hold a key. Export the key, and name its variable in key_env.")
         if flag == "--workdir":
             workdir = value
-        if flag not in _OUTPUTS and (found := _local_path(value)):
-            before, path, after = found
-            arguments[index] = (flag + equals if equals else "") + before + _on_worker(path) + after
-            files |= _placed(path)
+        pieces = [value] if os.path.exists(value) else _BETWEEN.split(value)
+        for place, piece in enumerate(pieces):
+            if flag not in _OUTPUTS and (found := _local_path(piece)):
+                before, path, after = found
+                pieces[place] = before + _on_worker(path) + after
+                files |= _placed(path)
+        arguments[index] = (flag + equals if equals else "") + "".join(pieces)
     if arguments[0] in _DISTRIBUTED:
         if not re.fullmatch(r"gs://[^/]+/.+", workdir):
             raise UserError("Add --workdir=gs://BUCKET/FOLDER to the command: a worker's disk goes with its slice.")

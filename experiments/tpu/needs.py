@@ -4,8 +4,6 @@ It asks no server and no bucket, which only the workers may be able to reach, an
 """
 
 import contextlib
-import importlib
-import importlib.util
 import json
 import os
 import sys
@@ -16,16 +14,20 @@ from ml_collections import ConfigDict
 
 from experiments.tpu.check import configs_of, servers_of
 from socialjax.api import sizes
+from socialjax.api.configs import stages_of
 from socialjax.cli.main import explained, parse
-from socialjax.data.dialogues import holds_dialogues, load_episodes
-from socialjax.data.sources import check_trainable, load_questions
-from socialjax.runtime import plugins
+from socialjax.data import mixtures
+from socialjax.envs.questions.sources import check_trainable, load_questions
+from socialjax.envs.sources import holds_dialogues, load_episodes, without_code
 from socialjax.runtime.errors import Unreachable
 from socialjax.runtime.mesh import make_mesh
+from socialjax.runtime.plugins import Plugin
 from socialjax.runtime.run_folder import flatten
+from socialjax.stages import Job
+from socialjax.stages.running import costs
+from socialjax.training.inputs import code_named_in
 
 _FIELDS_WITH_DATA = ("data", "episodes", "data.train", "data.eval", "data.warm_start")
-_FIELDS_WITH_CODE = ("config", "reward.custom")
 
 
 def needs(arguments: Sequence[str]) -> dict[str, Any]:
@@ -39,11 +41,18 @@ def needs(arguments: Sequence[str]) -> dict[str, Any]:
     keys |= {"OPENAI_BASE_URL"} & os.environ.keys()  # it says where OPENAI_API_KEY may go
     for config in configs:
         _check_settings(config)
-    sources = {(name, one[name]) for one in settings for name in _FIELDS_WITH_DATA if one.get(name)}
+    sources = {
+        (name, part.source)
+        for fields in settings
+        for name in _FIELDS_WITH_DATA
+        if fields.get(name)
+        for part in mixtures.parts(fields[name])
+    }
     for name, source in sorted(sources):
         _check_data(source, trained_on=name == "data.train" and "episodes" not in args)
     used = {
         "wandb": any(one.get("wandb") for one in settings),
+        "textarena": any(source.startswith("textarena:") for _, source in sources),
         "tfds": any(source.startswith("tfds:") for _, source in sources),
     }
     return {"extras": [extra for extra in used if used[extra]], "variables": sorted(keys), "inputs": _inputs(settings)}
@@ -52,22 +61,24 @@ def needs(arguments: Sequence[str]) -> dict[str, Any]:
 def _inputs(settings: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
     """A config file or a grid may name files too, and a user's code imports those beside it."""
     found: dict[str, list[str]] = {}
-    for name, value in (field for one in settings for field in one.items() if field[1]):
-        if name in _FIELDS_WITH_CODE and (where := value.rpartition(":")[0]).endswith(".py"):
-            found[value] = list(plugins.source_files(where))[1:]
-        elif name in (*_FIELDS_WITH_DATA, "model.name", "heads.load") or name.endswith(".model"):
-            found.setdefault(value, [])
+    for fields in settings:
+        code = code_named_in(fields) + ([Plugin.read(fields["config"], "--config")] if fields.get("config") else [])
+        found |= {plugin.where: list(plugin.files())[1:] for plugin in code if plugin.where.endswith(".py")}
+        for name, value in fields.items():
+            if value and name in _FIELDS_WITH_DATA:
+                found |= {without_code(part.source): [] for part in mixtures.parts(value)}
+            elif value and (name in ("model.name", "heads.load") or name.endswith(".model")):
+                found.setdefault(value, [])
     return found
 
 
 def _check_settings(config: ConfigDict) -> None:
     """Describing the run, as `plan` does, puts every stage's settings and every model's name through its checks."""
-    mesh, module = make_mesh(config.mesh.tp), f"socialjax.methods.{config.method}.workload"
     fields = flatten(config.to_dict())
-    reads_bucket = any(str(value).startswith("gs://") for name, value in fields.items() if name != "reuse")
-    if importlib.util.find_spec(module) and not reads_bucket:
+    job = Job(config, mesh=make_mesh(config.mesh.tp))
+    if not any(str(value).startswith("gs://") for name, value in fields.items() if name != "reuse"):
         with contextlib.suppress(Unreachable):
-            importlib.import_module(module).workload(config, mesh)
+            costs(stages_of(job))
 
 
 def _check_data(source: str, *, trained_on: bool) -> None:

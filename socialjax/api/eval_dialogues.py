@@ -10,11 +10,11 @@ from typing import Any
 from jax.sharding import Mesh
 
 from socialjax.api import opening, roles
-from socialjax.data.dialogues import load_episodes
-from socialjax.data.episodes import SEATS, Episode
-from socialjax.dialogue.players import Player
+from socialjax.data.episodes import Episode
+from socialjax.envs import rules
+from socialjax.envs.sources import load_episodes
 from socialjax.evaluation import dialogue_protocols as protocols
-from socialjax.evaluation import dialogues, tables
+from socialjax.evaluation import dialogues, playing, tables
 from socialjax.judges.roles import JudgeSettings
 from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.files import write_json
@@ -22,7 +22,7 @@ from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.server_log import servers_used
 from socialjax.sampling.choice import SamplerSettings
-from socialjax.training.seats import Seat, judged_file
+from socialjax.training.roles import PlayerSettings, judged_file
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def evaluate(args: argparse.Namespace) -> None:
     judge, episodes = roles.judge_settings(args, reasons=as_authors), load_episodes(args.data, limit=args.limit)
     seats = _seats(args, episodes) if args.model else _nobody(args, episodes)
     if seats:
-        episodes = dialogues.games(_with_turn_limit(episodes, args.max_turns), has_partner=len(seats) > 1)
+        episodes = playing.games(_with_turn_limit(episodes, args.max_turns), has_partner=len(seats) > 1)
     if as_authors:
         episodes = protocols.as_authors(episodes, args.data)
     mesh = make_mesh(args.tp)
@@ -53,7 +53,7 @@ def evaluate(args: argparse.Namespace) -> None:
         if seats:
             episodes = _play(args, seats, episodes, path, mesh)
         episodes = _score(episodes, judge, folder, mesh, args.batch_size)
-        dialogues.save(episodes, path)
+        playing.save(episodes, path)
         results: dict[str, Any] = {
             "data": args.data,
             "protocol": args.protocol,
@@ -67,7 +67,7 @@ def evaluate(args: argparse.Namespace) -> None:
         if servers := servers_used(folder):
             results["servers"] = servers
         if logged and (compared := dialogues.agreement(logged, episodes)):
-            new = compared if judge else {name: one for name, one in compared.items() if name == "points"}
+            new = compared if judge else {name: one for name, one in compared.items() if name == rules.POINTS}
             results |= {"agreement": new} if new else {}
         write_json(folder / "results.json", results)
         dialogues.require_scores(episodes, folder, judged=judge is not None)
@@ -75,11 +75,11 @@ def evaluate(args: argparse.Namespace) -> None:
         for departure in results.get("departures", ()):
             log.warning("Unlike in the authors' protocol, %s.", departure)
         if lacking := sum(map(dialogues.lacks_points, episodes)):
-            log.warning("%d episodes without a deal are left out of the points, since walk_away is empty.", lacking)
+            log.warning("%d episodes are left out of the points. %s", lacking, rules.why_no_points(episodes))
         print(f"The episodes are in {path}")
 
 
-def _seats(args: argparse.Namespace, episodes: Sequence[Episode]) -> list[Seat]:
+def _seats(args: argparse.Namespace, episodes: Sequence[Episode]) -> list[PlayerSettings]:
     """The model under evaluation and, if there is one, its partner. Fills in the defaults of playing."""
     local = {"dtype": args.dtype, "thinking": bool(args.thinking), "plan_tokens": args.max_plan_tokens}
     seat, partner = roles.seat(args, step=args.step, **local), roles.seat(args, "partner", dtype=args.dtype)
@@ -92,8 +92,8 @@ def _seats(args: argparse.Namespace, episodes: Sequence[Episode]) -> list[Seat]:
     if args.url and args.thinking is not None:
         raise UserError("--thinking is for a model run here. With --url, set the server's thinking through --extra.")
     seats = [seat, partner] if partner else [seat]
-    if any(seat.script for seat in seats) and not all(episode.scenario.items for episode in episodes):
-        raise UserError(f"A script can only negotiate, and {args.data} has scenarios without items. Name a model.")
+    for script in filter(None, (seat.script for seat in seats)):
+        rules.check_script(script, episodes, args.data, "Name a model.")
     return seats
 
 
@@ -103,7 +103,7 @@ def _with_turn_limit(tasks: Sequence[Episode], max_turns: int | None) -> Sequenc
     return [Episode(task.id, dataclasses.replace(task.scenario, max_turns=max_turns)) for task in tasks]
 
 
-def _nobody(args: argparse.Namespace, episodes: Sequence[Episode]) -> list[Seat]:
+def _nobody(args: argparse.Namespace, episodes: Sequence[Episode]) -> list[PlayerSettings]:
     if not all(episode.turns or episode.failure for episode in episodes):
         raise UserError(f"{args.data} holds scenarios that nobody has played. Add --model to play them.")
     if given := [name for name in (*_FOR_PLAYING, "partner.model", "partner.url") if getattr(args, name) is not None]:
@@ -112,15 +112,13 @@ def _nobody(args: argparse.Namespace, episodes: Sequence[Episode]) -> list[Seat]
 
 
 def _play(
-    args: argparse.Namespace, seats: Sequence[Seat], starts: Sequence[Episode], path: AnyPath, mesh: Mesh
+    args: argparse.Namespace, seats: Sequence[PlayerSettings], starts: Sequence[Episode], path: AnyPath, mesh: Mesh
 ) -> list[Episode]:
     sampler = SamplerSettings(args.max_new_tokens, args.temperature)
     player = functools.cache(lambda seat: seat.open(sampler, path.parent, mesh, args.max_prompt_tokens))
-
-    def seated(evaluated: tuple[int, ...]) -> list[Player]:
-        return [player(seats[0] if seat in evaluated else seats[-1]) for seat in SEATS]
-
-    return dialogues.play_all(seated, starts, args.seed, args.batch_size, path)
+    return playing.play_all(
+        lambda evaluated: player(seats[0 if evaluated else -1]), starts, args.seed, args.batch_size, path
+    )
 
 
 def _score(
@@ -130,7 +128,7 @@ def _score(
     if judge is None:
         if len(judges := {one.scored_by for one in episodes} - {""}) > 1:
             raise UserError(f"These episodes have several judges ({', '.join(sorted(judges))}). Add one --judge.model.")
-        return [dialogues.with_scores(one, one.scores, one.scored_by) for one in episodes]
+        return [rules.with_scores(one, one.scores, one.scored_by) for one in episodes]
     open_judge = functools.partial(judge.open, folder, mesh)
-    judged = dialogues.judge_all(open_judge, episodes, batch_size, judged_file(folder, judge))
-    return [dialogues.with_scores(one, judged.get(one.id, ()), judge.model) for one in episodes]
+    judged = playing.judge_all(open_judge, episodes, batch_size, judged_file(folder, judge))
+    return [rules.with_scores(one, judged.get(one.id, ()), judge.model) for one in episodes]

@@ -8,9 +8,9 @@ from typing import Any
 from socialjax.api import opening, roles
 from socialjax.data.benchmarks import protocols
 from socialjax.data.questions import Question
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.prompting import INSTRUCTION, Prompting
+from socialjax.envs.questions.sources import load_questions
 from socialjax.evaluation import analyses, grading, responders, scoring, tables
-from socialjax.evaluation.prompting import INSTRUCTION, Prompting
 from socialjax.evaluation.saved_judge import SavedJudge
 from socialjax.evaluation.scoring import Record
 from socialjax.judges import Judge
@@ -24,8 +24,8 @@ from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.server import HARMLESS
 from socialjax.runtime.server_log import require_scores, servers_used
 from socialjax.sampling.choice import SamplerSettings
+from socialjax.training.roles import judged_file
 from socialjax.training.saved import as_trained, load_trained, pinned_step
-from socialjax.training.seats import judged_file
 
 _DEFAULTS = {"tag": "thinking", "instruction": None, "thinking": False, "max_new_tokens": 512, "temperature": 0.0}
 

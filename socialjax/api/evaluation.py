@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 from socialjax.api import eval_dialogues, eval_flags, eval_questions, roles
-from socialjax.api.objects import source_name
+from socialjax.api.configs import source_name
 from socialjax.api.process import set_up_for_script
 from socialjax.api.runs import Run
 from socialjax.api.sizes import check_sizes
-from socialjax.data.dialogues import holds_dialogues
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.sources import load_questions
+from socialjax.envs.sources import holds_dialogues
 from socialjax.report.page import write_report
 from socialjax.runtime import stopping
 from socialjax.runtime.errors import UserError, suggest

@@ -9,7 +9,7 @@ from socialjax.runtime.server import FIELDS, Server
 
 if TYPE_CHECKING:  # they bring in the model, which --help has no need of
     from socialjax.judges.roles import JudgeSettings
-    from socialjax.training.seats import Seat
+    from socialjax.training.roles import PlayerSettings
 
 
 def add_server_flags(add: Callable[..., object], role: str = "model") -> None:
@@ -27,11 +27,11 @@ def server(args: argparse.Namespace, role: str = "model") -> Server | None:
     return Server.read(_flags(args, role), role)
 
 
-def seat(args: argparse.Namespace, role: str = "model", **local: Any) -> "Seat | None":
+def seat(args: argparse.Namespace, role: str = "model", **local: Any) -> "PlayerSettings | None":
     """None where the role is not filled. `local` is for a model run here: step, dtype, thinking, plan_tokens."""
-    from socialjax.training.seats import Seat
+    from socialjax.training.roles import PlayerSettings
 
-    return Seat.read(_flags(args, role), role, **local)
+    return PlayerSettings.read(_flags(args, role), role, **local)
 
 
 def judge_settings(args: argparse.Namespace, reasons: bool = False) -> "JudgeSettings | None":

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--data", default="negotiation:test", help="where the scenario comes from (default: negotiation:test)")
     add("--scenario", help="its id (default: one drawn by --seed)")
-    add("--seat", type=int, choices=(0, 1), default=0, help="yours; seat 0 begins")
+    add("--seat", type=int, default=0, help="yours, counted from 0; the model takes all others")
     add("--save", type=Path, metavar="FILE", help="add the episode to this JSON Lines file")
     add("--step", help="of a run folder: a GRPO step, 0 for the warm start, or 'best' (default: the latest)")
     roles.add_server_flags(add)
@@ -34,56 +34,83 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from socialjax.data import actions
-    from socialjax.dialogue import negotiation
-    from socialjax.dialogue.players import FunctionPlayer
-    from socialjax.dialogue.rollouts import play
-    from socialjax.dialogue.rules import ending
-    from socialjax.dialogue.views import view
+    from socialjax.agents.players import FunctionPlayer
+    from socialjax.agents.rollouts import play
+    from socialjax.envs import rules
     from socialjax.runtime.caches import keep_compiled_programs
     from socialjax.runtime.mesh import make_mesh
     from socialjax.sampling.choice import SamplerSettings
 
     keep_compiled_programs()
     save, episode = _saver(args.save), _start(args)
-    if not (seat := roles.seat(args, step=args.step, plan_tokens=args.max_plan_tokens)):
+    if not (others := roles.seat(args, step=args.step, plan_tokens=args.max_plan_tokens)):
         raise UserError("--model is empty. Name a model, a run or a script, such as script:fair.")
-    scenario, names = episode.scenario, [character.name for character in episode.scenario.characters]
-
-    def ask(_: object) -> str:
-        try:
-            return input(f"{printable(names[args.seat])}: ")
-        except (EOFError, KeyboardInterrupt):
-            return "[leave]"
+    if others.script:
+        rules.check_script(others.script, [episode], args.data, "Name a model.")
+    if args.seat not in (seats := episode.scenario.seats):
+        raise UserError(f"--seat is {args.seat}, and this scenario has the seats 0 to {seats[-1]}.")
+    screen = _Screen(episode, args.seat, args.show_plan)
 
     def show(episodes: "list[Episode]") -> None:
         save(episodes[0])
-        if episodes[0].failure:
-            return
-        if (turns := episodes[0].turns)[-1].seat != args.seat:
-            if args.show_plan and turns[-1].private:
-                print(printable(f"(hidden: {turns[-1].private})"))
-            print(printable(f"{names[turns[-1].seat]}: {actions.write_turn(turns[-1])}"))
-        if scenario.items and len(turns) - 1 in negotiation.replay(turns, scenario.items).invalid:
-            print("(That offer is impossible, or no offer stood.)")
+        screen.show(episodes[0])
 
     with tempfile.TemporaryDirectory() as cache:
-        players = [seat.open(SamplerSettings(roles.turn_tokens(args), args.temperature), Path(cache), make_mesh())]
-        players.insert(args.seat, FunctionPlayer("person", ask))
-        print(*map(printable, view(episode, args.seat).briefing.splitlines()), "", sep="\n")
+        other = others.open(SamplerSettings(roles.turn_tokens(args), args.temperature), Path(cache), make_mesh())
+        players = [FunctionPlayer("person", screen.ask) if seat == args.seat else other for seat in seats]
+        screen.show(episode)
         (episode,) = play([episode], players, (args.seed, "chat"), on_turn=show)
     if episode.failure:
         raise UserError(f"The dialogue broke off ({printable(episode.failure)}). Mend the cause, and start it again.")
-    print(f"The end: {ending(episode)}.")
-    if scenario.items and (ending(episode) == "deal" or scenario.walk_away is not None):
-        points = zip(names, negotiation.points(scenario, episode.turns), strict=True)
-        print(printable("Points: " + ", ".join(f"{name} {score:g}" for name, score in points)))
+    print(printable(f"The end: {rules.ending(episode)}."))
+    points = [scores.get(rules.POINTS) for scores in rules.computed_scores(episode)]
+    if None not in points:
+        named = zip(episode.scenario.names, points, strict=True)
+        print(printable("Points: " + ", ".join(f"{name} {score:g}" for name, score in named)))
+
+
+class _Screen:
+    """Shows a person what their seat observes, and nothing else unless they ask for the plans."""
+
+    def __init__(self, episode: "Episode", seat: int, show_plan: bool) -> None:
+        self._scenario, self._seat, self._show_plan = episode.scenario, seat, show_plan
+        self._briefing, self._shown = "", ""
+
+    def show(self, episode: "Episode") -> None:
+        from socialjax.envs import rules
+
+        if episode.failure:
+            return
+        seen, last = rules.view(episode, self._seat), episode.turns[-1] if episode.turns else None
+        if seen.briefing != self._briefing:
+            self._briefing = seen.briefing
+            print(*map(printable, seen.briefing.splitlines()), "", sep="\n")
+        if last and last.seat != self._seat and last.private and self._show_plan:
+            print(printable(f"(hidden: {last.private})"))
+        told = "\n".join(message["content"] for message in seen.heard if message["role"] == "user")
+        new, self._shown = told.removeprefix(self._shown).strip(), told
+        if new and last and len(self._scenario.seats) == 2 and not rules.keeps_own_state(self._scenario):
+            print(printable(f"{self._scenario.names[last.seat]}: {new}"))
+        elif new:
+            print(*map(printable, new.splitlines()), sep="\n")
+        if last and len(episode.turns) - 1 in rules.invalid_turns(episode) and (not last.to or last.seat == self._seat):
+            print("(That is no legal move.)")
+
+    def ask(self, _: object) -> str:
+        from socialjax.envs import rules
+
+        try:
+            return input(f"{printable(self._scenario.names[self._seat])}: ")
+        except (EOFError, KeyboardInterrupt):
+            if rules.keeps_own_state(self._scenario):
+                raise UserError("You left before the end of the game, so it has no score.") from None
+            return "[leave]"
 
 
 def _saver(file: Path | None) -> "Callable[[Episode], None]":
     """Writes the episode so far beside the file's others, so that an error loses no turn."""
-    from socialjax.data.dialogues import holds_dialogues
     from socialjax.data.episodes import to_json
+    from socialjax.envs.sources import holds_dialogues
     from socialjax.runtime.files import put_line
 
     if file is None:
@@ -98,8 +125,8 @@ def _saver(file: Path | None) -> "Callable[[Episode], None]":
 
 
 def _start(args: argparse.Namespace) -> "Episode":
-    from socialjax.data.dialogues import holds_dialogues, load_episodes
     from socialjax.data.episodes import Episode
+    from socialjax.envs.sources import holds_dialogues, load_episodes
     from socialjax.runtime.seeds import seed_of
 
     if not holds_dialogues(args.data):

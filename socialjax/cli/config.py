@@ -1,20 +1,19 @@
 """`--config=method:preset` and its `--config.field=value` overrides."""
 
+import difflib
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from socialjax.api.objects import names_for_objects
-from socialjax.api.sizes import check_sizes
-from socialjax.api.training import check_method
+from socialjax.api.configs import WEIGHTS, check_method, resolve
 from socialjax.runtime.errors import UserError, suggest
 from socialjax.runtime.keys import without_keys
 from socialjax.runtime.paths import AnyPath
-from socialjax.runtime.plugins import load_function
+from socialjax.runtime.plugins import Plugin
 from socialjax.runtime.run_folder import flatten
-from socialjax.training import presets
 
 _PREFIX = "--config."
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -30,12 +29,11 @@ def load_config(spec: str, overrides: Sequence[str] = (), workdir: str | AnyPath
     if not where.endswith(".py"):
         check_method(where)
         where = f"socialjax.configs.{where}"
-    config = load_function(where, "get_config")(preset).lock()
-    check_method(config.method)
-    config.update_from_flattened_dict(names_for_objects(config))
-    if workdir is not None:
-        config.update_from_flattened_dict(presets.retuned_since(workdir, config.to_dict()))
+    config = Plugin(where, "get_config").load()(preset)
+    return resolve(config, workdir and str(workdir), functools.partial(_override, overrides=overrides))
 
+
+def _override(config: ConfigDict, overrides: Sequence[str]) -> None:
     words = iter(overrides)
     for word in words:
         if not word.startswith(_PREFIX):
@@ -45,17 +43,26 @@ def load_config(spec: str, overrides: Sequence[str] = (), workdir: str | AnyPath
         name, equals, text = word.removeprefix(_PREFIX).partition("=")
         if not equals and (text := next(words, "--")).startswith("--"):
             raise UserError(f"{word} has no value. Write {word}=VALUE.")
-        config.update_from_flattened_dict({name: parse_value(config, name, text)})
-    check_method(config.method)
-    if workdir is not None:
-        config.update_from_flattened_dict(presets.renamed_since(workdir, config.to_dict()))
-    check_sizes(flatten(config.to_dict()))
-    return config
+        value = parse_value(config, name, text)
+        if _is_new_weight(config, name):
+            with config.reward.weights.unlocked():
+                config.reward.weights[name.removeprefix(WEIGHTS)] = value
+        config.update_from_flattened_dict({name: value})
+
+
+def _is_new_weight(config: ConfigDict, name: str) -> bool:
+    """Of a reward or a dimension of the user's own, which the method checks. A near miss of a field is a typo."""
+    reward, leaf = config.get("reward", {}), name.removeprefix(WEIGHTS)
+    if "custom" not in reward or leaf == name or not leaf.isidentifier() or leaf in reward.weights:
+        return False
+    return leaf in reward.custom or not difflib.get_close_matches(leaf, list(reward.weights), cutoff=0.8)
 
 
 def parse_value(config: ConfigDict, name: str, text: str) -> Any:
     fields = flatten(config.to_dict())
-    if name not in fields:
+    if _is_new_weight(config, name):
+        config = ConfigDict({"reward": {"weights": {name.removeprefix(WEIGHTS): 0.0}}})
+    elif name not in fields:
         raise UserError(f"The config has no field {name!r}. {suggest(name, fields)}")
     parent, _, leaf = name.rpartition(".")
     section = config[parent] if parent else config

@@ -15,12 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from socialjax.data import dialogues
     from socialjax.data.episodes import Episode, to_json
-    from socialjax.data.sources import load_questions
+    from socialjax.envs import sources
+    from socialjax.envs.questions.sources import load_questions
 
-    if dialogues.holds_dialogues(args.source):
-        loaded = dialogues.load_episodes(args.source, limit=args.limit)
+    if sources.holds_dialogues(args.source):
+        loaded = sources.load_episodes(args.source, limit=args.limit)
         records = (to_json(one.scenario if one == Episode(one.scenario.id, one.scenario) else one) for one in loaded)
     else:
         records = (question.to_json() for question in load_questions(args.source, limit=args.limit))

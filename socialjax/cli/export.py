@@ -14,13 +14,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from socialjax.model.export import filling, write_adapter, write_model
+    from socialjax.model.export import filling, write_adapter
     from socialjax.runtime.files import write_json
     from socialjax.runtime.mesh import make_mesh
     from socialjax.runtime.paths import as_path
     from socialjax.runtime.run_folder import FORMAT_VERSION, read_config
     from socialjax.training import first_release
-    from socialjax.training.saved import AS_TRAINED_FILE, as_trained, base_model, checkpoint_name, load_trained
+    from socialjax.training.saved import (
+        AS_TRAINED_FILE,
+        as_trained,
+        base_model,
+        checkpoint_name,
+        load_trained,
+        write_trained,
+    )
 
     if "://" in args.to:
         raise UserError(f"{args.to} is not a local folder. Export to one, and copy it from there.")
@@ -35,11 +42,9 @@ def run(args: argparse.Namespace) -> None:
     if args.adapter:
         first_release.refuse_misread(workdir, [source], "Leave out --adapter.")
     with filling(to) as folder:
-        # An adapter is float32 in either case, and needs no precise base.
-        variables = load_trained(workdir, step, make_mesh(), dtype="bfloat16" if args.adapter else "float32").variables
-        if args.adapter:
-            write_adapter(variables, source, folder)
+        if args.adapter:  # which is float32 in any case, and needs no precise base
+            write_adapter(load_trained(workdir, step, make_mesh(), dtype="bfloat16").variables, source, folder)
         else:
-            write_model(variables, source, folder, first_release=first_release.began(workdir))
+            write_trained(workdir, step, folder, make_mesh())
         write_json(folder / AS_TRAINED_FILE, {"format_version": FORMAT_VERSION} | as_trained(str(workdir)))
     print(f"Wrote step {step} to {to}")

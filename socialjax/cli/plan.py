@@ -1,7 +1,6 @@
 """Plan a config for a TPU slice, without one: whether it fits, and how much work and time it takes."""
 
 import argparse
-import importlib
 import importlib.util
 import json
 import os
@@ -9,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from socialjax.api.process import WITHOUT_CHIPS
-from socialjax.runtime.errors import UserError
 
 ENVIRONMENT = {
     **WITHOUT_CHIPS,
@@ -44,20 +42,17 @@ def run(args: argparse.Namespace) -> None:
 def plan(spec: str, slice_name: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
     compiled = importlib.util.find_spec("libtpu") is not None
     os.environ.update(ENVIRONMENT if compiled else {"JAX_PLATFORMS": "cpu"})  # before JAX starts
+    from socialjax.api.configs import stages_of
     from socialjax.cli.config import load_config
     from socialjax.plan.estimate import estimate
     from socialjax.plan.slices import Slice, devices_of
     from socialjax.runtime.mesh import make_mesh
+    from socialjax.stages import Job
+    from socialjax.stages.running import costs
 
     config, tpu = load_config(spec, overrides), Slice.named(slice_name)
-    module = f"socialjax.methods.{config.method}.workload"
-    if not importlib.util.find_spec(module):
-        raise UserError(
-            f"The method {config.method} does not describe its workload, so it cannot be planned. "
-            f"Add {module.replace('.', '/')}.py with a function workload(config, mesh), as in docs/plan.md."
-        )
-    mesh = make_mesh(config.mesh.tp, devices_of(tpu, compiled))
-    return {"config": spec} | estimate(importlib.import_module(module).workload(config, mesh), tpu, compiled=compiled)
+    job = Job(config, mesh=make_mesh(config.mesh.tp, devices_of(tpu, compiled)))
+    return {"config": spec} | estimate(costs(stages_of(job)), tpu, compiled=compiled)
 
 
 def _print_calls(result: Mapping[str, Any]) -> None:

@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
     jax.config.update("jax_platforms", "cpu")  # the accelerator belongs to the runs
 
+    from socialjax.api.configs import method_name
     from socialjax.cli.config import load_config
     from socialjax.cli.sweep_runs import Sweeper
     from socialjax.cli.sweep_variants import ablations, grid
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     hosts = cluster.flags(args)
     if hosts and args.jobs > 1:
         raise UserError("Several hosts take one run at a time. Leave out --jobs.")
-    method = load_config(args.config).method
+    method = method_name(load_config(args.config))
     folder = as_path(args.workdir or f"runs/{method}-{args.config.rpartition(':')[2]}-sweep")
     config = load_config(args.config, args.overrides, folder)
     variants = grid(config, args.grid) if args.grid else ablations(args.config, config, args.only)

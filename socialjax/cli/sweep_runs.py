@@ -18,8 +18,8 @@ from socialjax.runtime.keys import without_keys
 from socialjax.runtime.paths import children, modified
 from socialjax.runtime.run_folder import digests_in, flatten, is_run, listed, locked
 from socialjax.runtime.sweep_folder import FILE, Sweep, is_sweep, read_sweep
-from socialjax.training.opening import stored
-from socialjax.training.reuse import ON_RESUMING, departures
+from socialjax.stages.opening import stored
+from socialjax.stages.sharing import ON_RESUMING, departures
 
 log = logging.getLogger(__name__)
 

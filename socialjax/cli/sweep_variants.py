@@ -21,7 +21,8 @@ _MOST_VARIANTS = 1000
 def ablations(spec: str, config: ConfigDict, only: str | None) -> Variants:
     """From `get_ablations` of the config's own file, or else of its method's."""
     where = spec.rpartition(":")[0]
-    for source in (*([where] if where.endswith(".py") else []), f"socialjax.configs.{config.method}"):
+    own_file = [where] if where.endswith(".py") else []
+    for source in own_file if ":" in config.method else [*own_file, f"socialjax.configs.{config.method}"]:
         if get_ablations := getattr(load_module(source), "get_ablations", None):
             break
     else:

@@ -11,7 +11,7 @@ from socialjax.data.references import refers_to_place
 LETTERS = string.ascii_uppercase
 
 # The four stages of Social Information Processing, as a reasoning labels them.
-STAGES = ("Cues", "Interpretation", "Goal", "Response")
+SIP_STAGES = ("Cues", "Interpretation", "Goal", "Response")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from socialjax.data import stories
-from socialjax.data.questions import LETTERS, STAGES, Question
-from socialjax.evaluation import intervals, mentions, scoring, wording
+from socialjax.data.questions import LETTERS, SIP_STAGES, Question
+from socialjax.envs.questions import mentions, wording
+from socialjax.evaluation import intervals, scoring
 from socialjax.evaluation.grading import Grades
 from socialjax.evaluation.scoring import Record
 from socialjax.runtime.errors import UserError
@@ -71,7 +72,7 @@ def _along_reasoning(found: Sequence[tuple[list[float], Record]]) -> Analysis:
 def stage_accuracy(records: Sequence[Record], grades: Grades) -> Analysis:
     """Per stage and for "All" four at once: how often it is right, and how often the answer is when it is or is not."""
     graded = [
-        record | dict(zip(STAGES, right, strict=True)) | {"All": all(right), "flawed": not all(right)}
+        record | dict(zip(SIP_STAGES, right, strict=True)) | {"All": all(right), "flawed": not all(right)}
         for record in records
         if (right := grades.right.get(record["id"]))
     ]
@@ -83,7 +84,7 @@ def stage_accuracy(records: Sequence[Record], grades: Grades) -> Analysis:
                 "answer_if_right": scoring.rate([one for one in graded if one[stage]], "correct"),
                 "answer_if_wrong": scoring.rate([one for one in graded if not one[stage]], "correct"),
             }
-            for stage in (*STAGES, "All")
+            for stage in (*SIP_STAGES, "All")
         },
         "answer": scoring.rate(graded, "correct"),
         "right_answers_with_wrong_reasoning": scoring.rate([one for one in graded if one["correct"]], "flawed"),

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from socialjax.data.questions import Question
-from socialjax.evaluation import open_answers
-from socialjax.evaluation.answers import Reading, is_right
+from socialjax.envs.questions import open_answers
+from socialjax.envs.questions.answers import Reading, is_right
 from socialjax.judges import Case, Dimension, Judge, Rubric
 
 RUBRIC = Rubric(

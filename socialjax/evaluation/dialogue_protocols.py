@@ -3,17 +3,21 @@
 import dataclasses
 from collections.abc import Sequence
 
-from socialjax.data.dialogues import load_episodes
-from socialjax.data.dialogues.sotopia import HARD_SEATS
 from socialjax.data.episodes import Episode
+from socialjax.envs import rules
+from socialjax.envs.sotopia.benchmark import HARD_SEATS
+from socialjax.envs.sotopia.conversation import DIMENSIONS
+from socialjax.envs.sources import load_episodes
 from socialjax.judges.roles import JudgeSettings
 from socialjax.runtime.errors import UserError
 
 
 def as_authors(episodes: Sequence[Episode], source: str) -> list[Episode]:
     """No player is told the relationship. Of Hard, or a copy of it, only the seats that its list names are scored."""
-    if any(episode.scenario.items for episode in episodes):
-        raise UserError(f"--protocol=authors is SOTOPIA's, and {source} holds negotiations. Leave it out.")
+    if any(rules.judged_dimensions(episode.scenario) != DIMENSIONS for episode in episodes):
+        raise UserError(
+            f"--protocol=authors is SOTOPIA's, and {source} holds negotiations or other games. Leave it out."
+        )
     kept = [one if one.turns else dataclasses.replace(one, relationship_told=False) for one in episodes]
     if not all(episode.scenario.cluster in HARD_SEATS for episode in load_episodes(source)):
         return kept

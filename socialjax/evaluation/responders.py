@@ -8,7 +8,7 @@ import numpy as np
 
 from socialjax.data.benchmarks.protocols import AuthorsQuestion
 from socialjax.data.questions import LETTERS, Question
-from socialjax.evaluation.prompting import Prompting
+from socialjax.envs.questions.prompting import Prompting
 from socialjax.model.padding import round_up
 from socialjax.model.policy import Policy
 from socialjax.rl.trees import leaf_logprobs, make_trees

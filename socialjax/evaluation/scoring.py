@@ -8,15 +8,15 @@ from typing import Any
 
 from socialjax.data.benchmarks.protocols import AuthorsQuestion
 from socialjax.data.questions import LETTERS, Question
+from socialjax.envs.questions.answers import is_right, read_answer, with_servers_opening
+from socialjax.envs.questions.choices import same_text
+from socialjax.envs.questions.prompting import describe
 from socialjax.evaluation import answer_judging, intervals
-from socialjax.evaluation.answers import is_right, read_answer, with_servers_opening
-from socialjax.evaluation.choices import same_text
-from socialjax.evaluation.prompting import describe
 from socialjax.evaluation.responders import Responder, Response
 from socialjax.judges import Judge
-from socialjax.runtime.files import append_lines, read_lines, write_lines
-from socialjax.runtime.metrics import Progress
+from socialjax.runtime.files import read_lines, write_lines
 from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.resumable import work_through
 from socialjax.runtime.seeds import key_data
 
 Record = dict[str, Any]
@@ -46,15 +46,15 @@ def answer_all(
         write_lines(path, records.values())
     records |= {q.id: _record(q, _saved_response(records[q.id]), tag) for q in questions if q.id in records}
     # Neighbours in length share a batch, which saves padding.
-    pending = sorted((q for q in questions if q.id not in records), key=lambda q: len(describe(q)))
-    progress = Progress(f"eval {path.stem}" if path else "validation", len(questions), len(questions) - len(pending))
-    for start in range(0, len(pending), batch_size):
-        batch = pending[start : start + batch_size]
-        new = [_record(question, response, tag) for question, response in zip(batch, respond(batch), strict=True)]
-        records |= {record["id"]: record for record in new}
-        if path:
-            append_lines(path, new)
-        progress.advance(len(batch))
+    records = work_through(
+        {question.id: question for question in sorted(questions, key=lambda question: len(describe(question)))},
+        records,
+        lambda batch: [_record(question, reply, tag) for question, reply in zip(batch, respond(batch), strict=True)],
+        batch_size,
+        path,
+        lambda _, record: record,
+        label=f"eval {path.stem}" if path else "validation",
+    )
     if judge:
         records |= _judged(judge, questions, records)
     if path:

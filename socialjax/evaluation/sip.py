@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from socialjax.data.questions import STAGES, Question
-from socialjax.evaluation.prompting import describe
+from socialjax.data.questions import SIP_STAGES, Question
+from socialjax.envs.questions.prompting import describe
 from socialjax.judges import Case, Dimension, Rubric
 
 # `Cues:` where a line or a sentence begins, also as `**Step 1 - Cues:**` or `First, cues:`, or alone on its line.
 _LABEL = re.compile(
     r"(?:^|(?<=[.!?] )|(?<=[.!?][\"”] )|(?<=[。！？]))[ \t#*>\d.)-]*"
     r"(?:(?:(?:step|stage) \d|first|second|third|next|then|finally)[ ,:.*–—-]+)?"
-    rf"({'|'.join(STAGES)})\**[ \t]*(?:[:：]\**|$)",
+    rf"({'|'.join(SIP_STAGES)})\**[ \t]*(?:[:：]\**|$)",
     re.I | re.M,
 )
 
@@ -39,7 +39,7 @@ STRUCTURE = Dimension(
 CONTENT = tuple(
     Dimension(stage.lower(), f"{question} Give 0 if this stage is missing or contradicts the story.", 0, 10)
     for stage, question in zip(
-        STAGES,
+        SIP_STAGES,
         (
             "How accurately does it report what happens in the story and who perceives it?",
             "How right are the beliefs, wishes and feelings that it ascribes to the people?",
@@ -65,7 +65,7 @@ def case(question: Question, reasoning: str) -> Case:
 
 
 class Part(NamedTuple):
-    stage: int  # an index into STAGES
+    stage: int  # an index into SIP_STAGES
     start: int  # of its label in the reasoning
     text: str
 
@@ -74,7 +74,7 @@ def labelled_parts(reasoning: str) -> list[Part]:
     labels = list(_LABEL.finditer(reasoning))
     ends = [label.start() for label in labels[1:]] + [len(reasoning)]
     return [
-        Part(STAGES.index(label[1].capitalize()), label.start(), reasoning[label.end() : end].strip())
+        Part(SIP_STAGES.index(label[1].capitalize()), label.start(), reasoning[label.end() : end].strip())
         for label, end in zip(labels, ends, strict=False)
     ]
 
@@ -95,20 +95,20 @@ def find_stages(reasoning: str) -> list[str]:
     precedes a full set of labels, where a verdict is out of place.
     """
     texts = stage_texts(reasoning)
-    found: dict[str, list[str]] = {stage: [] for stage in STAGES}
+    found: dict[str, list[str]] = {stage: [] for stage in SIP_STAGES}
     for sentence in sentences(preamble(reasoning) if labelled_parts(reasoning) else reasoning):
         words = "" if all(texts) else _OF_ITSELF.sub("", sentence)
-        stage = next((stage for stage, signs in _SIGNS.items() if re.search(signs, words, re.I)), STAGES[0])
+        stage = next((stage for stage, signs in _SIGNS.items() if re.search(signs, words, re.I)), SIP_STAGES[0])
         found[stage].append(sentence)
-    return [" ".join([*found[stage], text]).strip() for stage, text in zip(STAGES, texts, strict=True)]
+    return [" ".join([*found[stage], text]).strip() for stage, text in zip(SIP_STAGES, texts, strict=True)]
 
 
 def labelled(texts: Sequence[str]) -> str:
     """A reasoning with a line for each stage."""
-    return "\n".join(f"{stage}: {' '.join(text.split())}" for stage, text in zip(STAGES, texts, strict=True))
+    return "\n".join(f"{stage}: {' '.join(text.split())}" for stage, text in zip(SIP_STAGES, texts, strict=True))
 
 
 def stage_texts(reasoning: str) -> list[str]:
     """Each stage's text, empty where it is missing. A repeated stage is joined, so that no guess of it goes unread."""
     parts = labelled_parts(reasoning)
-    return [" ".join(part.text for part in parts if part.stage == stage).strip() for stage in range(len(STAGES))]
+    return [" ".join(part.text for part in parts if part.stage == stage).strip() for stage in range(len(SIP_STAGES))]

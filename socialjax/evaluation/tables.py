@@ -74,7 +74,11 @@ def print_dialogues(results: Mapping[str, Any]) -> None:
     by = f", scored by {', '.join(results['judges'])}" * bool(results["judges"])
     protocol = _PROTOCOLS[results.get("protocol", "default")]
     title = f"{scores['episodes']} episodes of {results['data']} by {protocol}, {who}{by}, with 95% intervals"
-    print_table(title, ["", "scores", "both seats", "seat 0", "seat 1"], rows, notes)
+    seats = [f"seat {seat}" for seat in range(max(map(len, rows), default=5) - 3)]
+    print_table(title, ["", "scores", "both seats" if len(seats) == 2 else "all seats", *seats], rows, notes)
+    if categories := scores.get("by_category"):
+        rows = [[name, str(mean["count"]), number(mean, digits=2)] for name, mean in categories.items()]
+        print_table("By category", ["", "scores", "mean"], rows)
     if "agreement" in results:
         rows = [
             [name.replace("_", " "), str(one["difference"]["count"]), f"{one['logged']:.2f}"]

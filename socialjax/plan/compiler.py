@@ -11,8 +11,8 @@ from typing import NamedTuple
 import jax
 
 from socialjax.plan import shapes
+from socialjax.plan.costs import Call
 from socialjax.plan.slices import Slice
-from socialjax.plan.workload import Call
 from socialjax.runtime.caches import cache_folder
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, write_json

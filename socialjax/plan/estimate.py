@@ -1,4 +1,4 @@
-"""From a workload to its peak memory on a slice, its compute and hours, and what to change if it does not fit."""
+"""From the costs of a run to its peak memory on a slice, its hours, and what to change if it does not fit."""
 
 import functools
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from typing import Any
 
 from socialjax.model.decoder import Decoder
 from socialjax.plan import compiler, shapes
+from socialjax.plan.costs import Call, Cost
 from socialjax.plan.slices import Slice
-from socialjax.plan.workload import Call, Stage, Workload
 
 WORKING = "working memory"
 
@@ -22,12 +22,12 @@ _WORTH_SAYING = 0.1  # of the capacity
 COMPUTE_SHARE, BANDWIDTH_SHARE = 0.3, 0.5
 
 
-def estimate(workload: Workload, tpu: Slice, *, compiled: bool = True) -> dict[str, Any]:
+def estimate(costs: Sequence[Cost], tpu: Slice, *, compiled: bool = True) -> dict[str, Any]:
     """Compiling is slow, so it stops once the run is known not to fit. The peak is then a lower bound.
 
     Unless `compiled`, each program's working memory comes from a formula.
     """
-    pairs, capacity = [(stage, call) for stage in workload.stages for call in stage.calls], tpu.chip.capacity
+    pairs, capacity = [(stage, call) for stage in costs for call in stage.calls], tpu.chip.capacity
     calls, programs = [call for _, call in pairs], [_row(stage, call) for stage, call in pairs]
     measure = functools.cache(lambda call: compiler.measure(call, tpu))
     for call, row in sorted(zip(calls, programs, strict=True), key=lambda pair: -pair[1]["bytes"]):
@@ -38,7 +38,7 @@ def estimate(workload: Workload, tpu: Slice, *, compiled: bool = True) -> dict[s
         row.update(bytes=row["bytes"] + working.size, lower_bound=working.refused)
     peak = max(row["bytes"] for row in programs)
     flops = sum(call.flops for stage, call in pairs if stage.name == "grpo")
-    timed = [_timed(stage, tpu) for stage in workload.stages if stage.steps and stage.calls]
+    timed = [_timed(stage, tpu) for stage in costs if stage.steps and stage.calls]
     return {
         "tpu": tpu.name,
         "memory_is_estimated": not compiled,
@@ -52,15 +52,22 @@ def estimate(workload: Workload, tpu: Slice, *, compiled: bool = True) -> dict[s
         "flops": sum(stage["flops"] for stage in timed),
         "estimated_hours": sum(stage["estimated_hours"] for stage in timed),
         "stages": timed,
-        "rollouts": sum(count.rollouts for count in workload.counts),
-        "judge_calls": sum(count.judge_calls for count in workload.counts),
-        "counts": [count._asdict() for count in workload.counts if count.rollouts or count.judge_calls],
-        "per_test_item": {"rollouts": workload.test_rollouts, "judge_calls": workload.test_judge_calls},
+        **_counts([cost for cost in costs if not cost.per_test_item]),
+        "counts": [
+            {"name": cost.name, **_counts([cost])}
+            for cost in costs
+            if (cost.rollouts or cost.judge_calls) and not cost.per_test_item
+        ],
+        "per_test_item": _counts([cost for cost in costs if cost.per_test_item]),
         "programs": programs,
     }
 
 
-def _timed(stage: Stage, tpu: Slice) -> dict[str, Any]:
+def _counts(costs: Sequence[Cost]) -> dict[str, int]:
+    return {"rollouts": sum(cost.rollouts for cost in costs), "judge_calls": sum(cost.judge_calls for cost in costs)}
+
+
+def _timed(stage: Cost, tpu: Slice) -> dict[str, Any]:
     """A call takes as long as its arithmetic or its reading of memory, whichever is slower."""
     compute, bandwidth = COMPUTE_SHARE * tpu.chips * tpu.chip.flops, BANDWIDTH_SHARE * tpu.chip.bandwidth
     seconds = sum(max(call.flops / compute, call.streamed / bandwidth) for call in stage.calls)
@@ -68,13 +75,13 @@ def _timed(stage: Stage, tpu: Slice) -> dict[str, Any]:
     return {"name": stage.name, "flops": stage.steps * flops, "estimated_hours": stage.steps * seconds / 3600}
 
 
-def _row(stage: Stage, call: Call) -> dict[str, Any]:
+def _row(stage: Cost, call: Call) -> dict[str, Any]:
     parts = _held(stage, call)
     size = {"bytes": sum(parts.values()), "lower_bound": True, "parts": parts}
     return {"stage": stage.name, "name": call.name, "tp": _tp(call), **size}
 
 
-def _held(stage: Stage, call: Call) -> dict[str, int]:
+def _held(stage: Cost, call: Call) -> dict[str, int]:
     """Bytes on each chip while `call` runs. An array with several names counts under the first."""
     parts, seen = {}, set[int]()
     for name, tree in {**stage.resident, **call.holds, WORKING: call.arguments}.items():

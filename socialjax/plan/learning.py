@@ -13,7 +13,7 @@ from socialjax.model.decoder import in_compute_dtype
 from socialjax.model.padding import round_up
 from socialjax.model.policy import Network
 from socialjax.plan import memory, shapes
-from socialjax.plan.workload import Call, Held, Stage, family
+from socialjax.plan.costs import Call, Cost, Held, family
 from socialjax.rl import update
 from socialjax.rl.losses import cross_entropy
 from socialjax.rl.preferences import leaf_scores, preference_objective, regression_objective
@@ -22,7 +22,7 @@ from socialjax.rl.update import Objective, Optimizer, TokenObjective
 from socialjax.runtime.mesh import batch_shards, sharding
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.grpo import GrpoSettings
-from socialjax.training.stage import Schedule, micro_batches
+from socialjax.training.loop import Schedule, micro_batches
 
 # The tokenizer is not read, so these are allowances: for a rubric's instructions, a question, and a label.
 _RUBRIC_TOKENS, _QUESTION_TOKENS, _LABEL_TOKENS = 512, 96, 4
@@ -39,17 +39,17 @@ def branched_trees_of(prompt: int, plans: int, tokens: int, stem: int, replies: 
     return lambda count: make_branched_trees([[0] * prompt], early, stems, late, count)
 
 
-def fine_tuning(policy: Network, schedule: Schedule, prompt: int, answer: int) -> Stage:
+def fine_tuning(policy: Network, schedule: Schedule, prompt: int, answer: int, name: str = "sft") -> Cost:
     trees = trees_of(prompt, 1, answer)(micro_batches(schedule.batch_size, schedule.micro_batch, policy.model)[1])
     resident = {"policy": policy.variables, "optimiser": _optimiser_state(policy, schedule.optimizer)}
     objective, work = TokenObjective(cross_entropy), _forward(policy, trees, schedule.batch_size) * flops.passes(policy)
-    calls = _update("sft", policy, objective, schedule.optimizer, resident, (trees, {}), work)
-    return Stage("sft", resident, calls, schedule.steps)
+    calls = _update(name, policy, objective, schedule.optimizer, resident, (trees, {}), work)
+    return Cost(name, resident, calls, schedule.steps)
 
 
 def grpo(
     policy: Network, settings: GrpoSettings, sampler: SamplerSettings, shape: Shape, rollout: Sequence[Call], held: Held
-) -> Stage:
+) -> Cost:
     """`rollout` are the calls that sample and score, and `held` the models that they need beside the policy."""
     model, trees = policy.model, shape(micro_batches(settings.prompts, settings.micro_batch, policy.model)[1])
     resident = {"policy": policy.variables, "optimiser": _optimiser_state(policy, settings.optimizer), **held}
@@ -66,10 +66,10 @@ def grpo(
     objective = TokenObjective(settings.loss(sampler.max_new_tokens), sampler.temperature)
     work *= settings.updates * flops.passes(policy)
     calls += _update("grpo", policy, objective, settings.optimizer, resident, (trees, arguments), work)
-    return Stage("grpo", resident, calls, settings.steps)
+    return Cost("grpo", resident, calls, settings.steps)
 
 
-def heads(scorer: Network, schedule: Schedule, prompt: int, texts: int, tokens: int, held: Held) -> Stage:
+def heads(scorer: Network, schedule: Schedule, prompt: int, texts: int, tokens: int, held: Held, held_out: int) -> Cost:
     """Heads that weigh surprise learn from preferences, and the others from targets."""
     trees = _texts(prompt, texts, tokens, micro_batches(schedule.batch_size, schedule.micro_batch, scorer.model)[1])
     chosen, ranks = _chosen_heads(trees), "surprise" in scorer.variables["head"]
@@ -78,7 +78,8 @@ def heads(scorer: Network, schedule: Schedule, prompt: int, texts: int, tokens: 
     resident = {**held, "reward model": scorer.variables, "optimiser": _optimiser_state(scorer, schedule.optimizer)}
     work = _forward(scorer, trees, schedule.batch_size, logits=ranks) * flops.passes(scorer)
     calls = _update("heads", scorer, objective, schedule.optimizer, resident, (trees, chosen, labels), work)
-    return Stage("heads", resident, calls, schedule.steps)
+    calls += [scoring("held-out scores", scorer, schedule.micro_batch, prompt, texts, tokens, 0)] if held_out else []
+    return Cost("heads", resident, calls, schedule.steps)
 
 
 def scoring(name: str, scorer: Network, micro_batch: int, prompt: int, texts: int, tokens: int, contexts: int) -> Call:
@@ -90,6 +91,16 @@ def scoring(name: str, scorer: Network, micro_batch: int, prompt: int, texts: in
     remedy = "Lower heads.micro_batch or grpo.group_size, or name a smaller heads.model."
     working = memory.forward(model, trees)
     return Call(name, leaf_scores, arguments, remedy, flops=work, family=family(model), working=working)
+
+
+def ranking(policy: Network, shape: Shape, questions: int) -> Call:
+    """The likelihoods of a batch of questions' options."""
+    model = policy.model
+    trees = shape(round_up(questions, batch_shards(model.mesh)))
+    arguments = model, policy.variables, shapes.batch(trees, model.mesh), 1.0
+    return Call(
+        "rank options", leaf_logprobs, arguments, "Lower eval.batch_size.", working=memory.forward(model, trees)
+    )
 
 
 def judging(judge: Network | None, batch_size: int, rubric: Rubric, tokens: int, cases: int = 0) -> list[Call]:

@@ -16,9 +16,9 @@ from socialjax.model.decoder import Decoder
 from socialjax.model.padding import bucket, round_up
 from socialjax.model.policy import Network
 from socialjax.plan import memory, shapes
-from socialjax.plan.workload import Call, family
+from socialjax.plan.costs import Call, family
 from socialjax.runtime.mesh import batch_shards
-from socialjax.sampling import generate, kept, sampler, shrinking
+from socialjax.sampling import dialogue_cache, generate, sampler, shrinking
 from socialjax.sampling.choice import SamplerSettings
 
 _END_IDS = (0, 1)
@@ -86,37 +86,37 @@ class Seated(NamedTuple):
 
 
 def dialogues(seats: Sequence[Seated], rows: int, turns: int, settings: SamplerSettings, remedy: str) -> list[Call]:
-    """A step plays so many dialogues. Each seat has a cache. A player that takes both has one layout of its weights."""
+    """A step plays `rows` dialogues, with `turns` for each seat. Each has a cache, and each player one layout."""
     layouts = {seat.name: _laid_out(seat.network) for seat in seats}
-    caches = [_cache(seat.network.model, rows, kept.slots_for(seat.tokens)) for seat in seats]
+    caches = [_cache(seat.network.model, rows, dialogue_cache.slots_for(seat.tokens)) for seat in seats]
     holds, calls = {"decoding layouts": layouts, "KV caches": caches}, []
     for name, (network, cache) in {s.name: (s.network, cache) for s, cache in zip(seats, caches, strict=True)}.items():
         model, (count, _, slots, _) = network.model.clone(unrolled=True), cache[0][0].keys.shape
         grid, row = (count, slots), ((count,), np.int32)
         state = sampler.SamplerState(cache, tuple(_batch(model, (grid, bool))), *_batch(model, row, row, row))
         layout, cached = shapes.bytes_per_chip(layouts[name]), shapes.bytes_per_chip(cache)
-        spoken = sum(seat.name == name for seat in seats) * math.ceil(turns / 2) * settings.max_new_tokens
+        spoken = sum(seat.name == name for seat in seats) * turns * settings.max_new_tokens
         call = functools.partial(Call, remedy=remedy, holds=holds, family=family(model))
         others = {"decoding layouts": [layout for one, layout in layouts.items() if one != name]}
         calls += [
             call(
                 f"{name}: lay out",
-                kept.decoding_weights,
+                dialogue_cache.decoding_weights,
                 (network.model, network.variables),
                 holds=others,
                 working=layout,
             ),
-            call(f"{name}: grow the cache", kept.resize, (model, cache, 1, slots), working=cached),
+            call(f"{name}: grow the cache", dialogue_cache.resize, (model, cache, 1, slots), working=cached),
             call(
                 f"{name}: read",
-                kept.extend,
+                dialogue_cache.extend,
                 (model, layouts[name], cache, *_batch(model, (grid, np.int32), row, row)),
                 flops=flops.forward(model.arch, [(rows, slots)]),
                 working=memory.extending(model, count, _CHUNK, slots),
             ),
             call(
                 f"{name}: speak",
-                kept.decode,
+                dialogue_cache.decode,
                 (model, layouts[name], state, *_keys(model, count), settings, _END_IDS),
                 flops=flops.forward(model.arch, [(rows * spoken, 1)], logits=rows * spoken, context=slots),
                 working=memory.decoding(model, count, slots),
@@ -127,11 +127,11 @@ def dialogues(seats: Sequence[Seated], rows: int, turns: int, settings: SamplerS
 
 
 def _laid_out(network: Network) -> PyTree:
-    tree = kept.decoding_weights.eval_shape(network.model, network.variables)
+    tree = dialogue_cache.decoding_weights.eval_shape(network.model, network.variables)
     return shapes.placed(tree, partition.decoding_shardings(tree, network.model.mesh))
 
 
-def _cache(model: Decoder, rows: int, slots: int) -> kept.Cache:
+def _cache(model: Decoder, rows: int, slots: int) -> dialogue_cache.Cache:
     shape = round_up(rows, batch_shards(model.mesh)), model.arch.kv_heads, slots, model.arch.head_dim
     half = jax.ShapeDtypeStruct(shape, model.dtype)
     return shapes.batch([(KV(half, half),)] * model.arch.layers, model.mesh, "tp")  # type: ignore[arg-type]

@@ -18,10 +18,10 @@ from socialjax.model.policy import Network, PolicySettings
 from socialjax.model.scratch import ScratchSize
 from socialjax.plan.published import PUBLISHED, from_scratch
 from socialjax.runtime.mesh import sharding
-from socialjax.runtime.paths import AnyPath
-from socialjax.runtime.run_folder import read_config
+from socialjax.runtime.paths import AnyPath, as_path
+from socialjax.runtime.run_folder import is_run, read_config
 from socialjax.training.heads import Backbone
-from socialjax.training.saved import SCRATCH, policy_settings
+from socialjax.training.saved import SCRATCH, base_model, policy_settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Models:
     def trained(self, folder: AnyPath, dtype: str) -> Network:
         """The policy of a run."""
         model = read_config(folder)["model"]
-        return self._of_run(model).load(model["name"], policy_settings(model | {"dtype": dtype}), train=True)
+        return self.load(str(folder), policy_settings(model | {"dtype": dtype}), train=True)
 
     def trained_scorer(self, folder: AnyPath, count: int, *, surprise: bool) -> Network:
         config = read_config(folder)
@@ -71,6 +71,8 @@ class Models:
         return Models(self.mesh, ScratchSize(**model["scratch"]))
 
     def _architecture(self, name: str) -> Architecture:
+        if is_run(folder := as_path(name)):
+            return read_architecture(base_model(folder, read_config(folder)["model"]["name"]))
         return from_scratch(self.scratch) if name == SCRATCH else PUBLISHED.get(name) or read_architecture(name)
 
 

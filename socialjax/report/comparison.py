@@ -7,8 +7,8 @@ from socialjax.evaluation import intervals
 from socialjax.evaluation.intervals import Estimate
 from socialjax.report import caveats
 from socialjax.report.measures import Item, Measure, Scored
-from socialjax.report.runs import Run
-from socialjax.report.variants import Seed, Variant, read_variants, short_names, stages_of
+from socialjax.report.runs import RunRecord
+from socialjax.report.variants import Seed, Variant, evaluations_of, read_variants, short_names
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.paths import AnyPath, as_path
 
@@ -31,7 +31,7 @@ class Comparison:
     rows: Sequence[Row]
     reference: Row
     headline: Measure
-    run: Run | None  # if the report is on one plain folder
+    run: RunRecord | None  # if the report is on one plain folder
 
     def measures(self, part: str) -> list[Measure]:
         """Other than the headline."""
@@ -49,8 +49,8 @@ def compare(names: Sequence[str | AnyPath]) -> Comparison:
     folders = [as_path(name) for name in names]
     variants = read_variants(folders)
     run, reference = variants[0].runs.get(None) if len(variants) == 1 else None, 0
-    if run and len(run.stages) > 1:
-        variants, reference = stages_of(run), len(run.stages) - 2
+    if run and len(run.evaluations) > 1:
+        variants, reference = evaluations_of(run), len(run.evaluations) - 2
     headline = next((scored.headline for one in variants for scored in one.scored.values()), Measure("score"))
     rows = [_row(variant, variants[reference], headline, with_gain=not run) for variant in variants]
     return Comparison(", ".join(short_names(folders)), rows, rows[reference], headline, run)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from socialjax.evaluation.prompting import INSTRUCTION
+from socialjax.envs.questions.prompting import INSTRUCTION
 from socialjax.report.measures import JUDGED, OPEN_ANSWERS
 from socialjax.runtime.run_folder import CONTENTS, flatten
 from socialjax.runtime.server import servers_in

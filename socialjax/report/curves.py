@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from socialjax.report.comparison import Comparison
 from socialjax.report.measures import reward_label
-from socialjax.report.runs import Run
+from socialjax.report.runs import RunRecord
 from socialjax.report.variants import Variant
 
 # Paul Tol's muted colours, which colour-blind readers tell apart, after a near-black for the reference.
@@ -97,14 +97,14 @@ def _curves(variants: Sequence[Variant], stage: str, name: str) -> list[Curve]:
     curves = []
     for row, variant in enumerate(variants):
         # Seeds that broke off would make the mean jump, so they are drawn only where none has finished.
-        runs = [run for run in variant.runs.values() if run.stages] or list(variant.runs.values())
+        runs = [run for run in variant.runs.values() if run.evaluations] or list(variant.runs.values())
         runs = [run for run in runs if run.gated or name != "gate/goal"]
         if curve := _curve(row, runs, stage, name):
             curves.append(curve)
     return curves
 
 
-def _curve(row: int, runs: Sequence[Run], stage: str, name: str) -> Curve | None:
+def _curve(row: int, runs: Sequence[RunRecord], stage: str, name: str) -> Curve | None:
     logged = [{x["step"]: x[name] for x in run.steps(stage) if x.get(name) is not None} for run in runs]
     if not (steps := sorted({step for own in logged for step in own})):
         return None

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from socialjax.data.actions import write_turn
-from socialjax.data.dialogues.native import read_record
 from socialjax.data.episodes import Episode, to_json
 from socialjax.data.questions import Question
-from socialjax.dialogue.rules import ending
-from socialjax.evaluation.prompting import describe
+from socialjax.envs.files.native import read_record
+from socialjax.envs.questions.prompting import describe
+from socialjax.envs.rules import ending
 from socialjax.report.drawing import Whisker, whiskers
 from socialjax.report.measures import Line
-from socialjax.report.runs import Run, latest
+from socialjax.report.runs import RunRecord, latest
 from socialjax.runtime.files import read_lines, write_lines
 from socialjax.runtime.paths import AnyPath
 
@@ -87,10 +87,10 @@ def save_credited(episodes: Sequence[Episode], folder: AnyPath) -> None:
     write_lines(folder / _CREDITED_FILE, map(to_json, {episode.id: episode for episode in episodes}.values()))
 
 
-def read_examples(run: Run, count: int) -> Examples:
+def read_examples(run: RunRecord, count: int) -> Examples:
     step = max((line["step"] for line in run.steps("grpo")), default=0)
     groups = _groups(read_lines(run.folder / "rollouts" / f"{step:06d}.jsonl"), count)
-    tested = [line for stage in run.stages[-1:] for line in read_lines(stage.path) if "id" in line]
+    tested = [line for stage in run.evaluations[-1:] for line in read_lines(stage.path) if "id" in line]
     tested = sorted(latest(tested), key=lambda line: line["id"])  # so that runs show the same items
     episodes = [read_record(line, "") for line in spread([line for line in tested if "scenario" in line], count)]
     records = [line for line in tested if "text" in line]
@@ -140,7 +140,7 @@ def _is_term(name: str, value: Any) -> bool:
     return not (is_total or isinstance(value, str) or name.startswith(("gate/", "missing_")))
 
 
-def _sides(run: Run, count: int) -> list[Side]:
+def _sides(run: RunRecord, count: int) -> list[Side]:
     """Those with one utterance come last: there is nothing to divide."""
     sides = read_lines(run.folder / "credits.jsonl")
     sides = [*spread([one for one in sides if len(one["utterances"]) > 1], count), *sides[:count]]

@@ -9,8 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from socialjax.data.episodes import Episode
 from socialjax.data.questions import LETTERS
-from socialjax.dialogue import negotiation
-from socialjax.dialogue.rules import ending
+from socialjax.envs import rules
 from socialjax.evaluation.dialogues import cluster_of, dimensions_of, judge_failed, lacks_points
 from socialjax.evaluation.scoring import Record, items_of
 
@@ -105,7 +104,8 @@ def _letters(records: Sequence[Record]) -> str:
 
 def of_dialogues(episodes: Sequence[Episode]) -> Scored:
     """An item is a seat in a scenario, so self-play pairs with play against a partner."""
-    headline = Measure("points" if all(one.scenario.items for one in episodes) else "goal")
+    main_score = rules.headline(episodes)
+    headline = Measure(main_score.replace("_", " "))
     values: Values = collections.defaultdict(dict)
     tasks: dict[Item, str] = {}
     repeats: collections.Counter[tuple[str, int]] = collections.Counter()
@@ -115,11 +115,14 @@ def of_dialogues(episodes: Sequence[Episode]) -> Scored:
         for seat in episode.seats:
             repeats[scenario.id, seat] += 1
             item = Item(cluster_of(episode), f"{scenario.id}/{seat}/{repeats[scenario.id, seat]}")
-            tasks[item] = repr((scenario.situation, scenario.characters, scenario.relationship, scenario.items))
+            tasks[item] = scenario.content + scenario.relationship
             if not episode.failure:
                 scores = dimensions_of(episode, seat)
                 dimensions |= scores.keys() - {"overall"}
                 _add(values, item, {Measure(name.replace("_", " ")): value for name, value in scores.items()})
+                if scenario.category:
+                    category = headline._replace(name=scenario.category, part="category")
+                    _add(values, item, {category: scores.get(main_score)})
                 _add(values, item, _conduct(episode, seat))
     played = [one for one in episodes if not one.failure]
     partners = {_partner(one) for one in episodes}
@@ -133,25 +136,27 @@ def of_dialogues(episodes: Sequence[Episode]) -> Scored:
     gaps = {
         "failed episodes": len(episodes) - len(played),
         "episodes that the judge failed on": sum(map(judge_failed, played)),
-        "episodes without a deal whose scenario gives no points for that": sum(map(lacks_points, played)),
+        "episodes for which the game gives no points": sum(map(lacks_points, played)),
         "episodes that no judge scored": sum(not one.scores for one in played),
     }
     return Scored(headline, dict(values), tasks, conditions, gaps)
 
 
 def _partner(episode: Episode) -> str:
-    if len(episode.seats) > 1:
+    others = [seat for seat in episode.scenario.seats if seat not in episode.seats]
+    if not others:
         return "self-play"
-    return episode.players[1 - episode.seats[0]] if len(episode.players) > 1 else "unnamed"
+    return episode.players[others[0]] if len(episode.players) > others[0] else "unnamed"
 
 
 def _conduct(episode: Episode, seat: int) -> dict[Measure, float | None]:
-    items, found = episode.scenario.items, {}
-    if items and episode.scores and len(episode.seats) == 1:
-        found[Measure("partner's points")] = episode.scores[1 - seat].get("points")
-    if items:
-        found[_rate("deals")] = ending(episode) == "deal"
-    invalid = negotiation.replay(episode.turns, items).invalid if items else ()
+    found: dict[Measure, float | None] = {}
+    others = [scores.get(rules.POINTS) for other, scores in enumerate(episode.scores) if other != seat]
+    if len(episode.seats) == 1 and (known := [points for points in others if points is not None]):
+        found[Measure("partner's points")] = statistics.fmean(known)
+    for label, ending in rules.counted_endings(episode.scenario).items():
+        found[_rate(label)] = rules.ending(episode) == ending
+    invalid = rules.invalid_turns(episode)
     if own := [(index, turn) for index, turn in enumerate(episode.turns) if turn.seat == seat]:
         found[_rate("valid turns")] = sum(not (turn.malformed or index in invalid) for index, turn in own) / len(own)
         found[Measure("words a turn", digits=1)] = sum(len(turn.text.split()) for _, turn in own) / len(own)

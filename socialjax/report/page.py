@@ -12,7 +12,7 @@ from socialjax.data.actions import write_turn
 from socialjax.report import curves, drawing, examples, formats, spans, tables
 from socialjax.report.comparison import Comparison, Row, compare
 from socialjax.report.measures import Measure
-from socialjax.report.runs import Run
+from socialjax.report.runs import RunRecord
 from socialjax.runtime import hosts
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.outputs import LEDGER, write_own
@@ -112,17 +112,17 @@ def _about(comparison: Comparison) -> str:
     parts = []
     for label, names in (("method", ["method"]), ("model", ["model.name", "model"]), ("partner", ["partner.model"])):
         values = {str(value) for run in runs for name in names if (value := run.config.get(name))}
-        parts += [f"{label} {value}" for value in values if len(values) == 1]
+        parts += [f"{label} {value.rpartition('>:')[2]}" for value in values if len(values) == 1]
     if not comparison.run:
-        parts.append(f"{sum(bool(run.stages) for run in runs)} of {len(runs)} runs finished")
+        parts.append(f"{sum(bool(run.evaluations) for run in runs)} of {len(runs)} runs finished")
     return " · ".join(parts)
 
 
-def _held_out(run: Run) -> tables.Table | None:
+def _held_out(run: RunRecord) -> tables.Table | None:
     """How good the reward model is."""
     rows = []
     for name, found in run.results.get("heads", {}).items():
-        is_error = "error" in name or not isinstance(found, Mapping)  # SAVOIR's; Social-R1's are shares of pairs
+        is_error = "error" in name or not isinstance(found, Mapping)  # the others are shares of pairs
         found = found if isinstance(found, Mapping) else {"mean": found}
         estimate: Any = {key: float("nan") if found.get(key) is None else found[key] for key in ("mean", "low", "high")}
         measure = Measure(name) if is_error else Measure(f"better one preferred: {name}", digits=1, percent=True)
@@ -131,7 +131,7 @@ def _held_out(run: Run) -> tables.Table | None:
     return tables.Table("The reward model on held-out data", [], rows) if rows else None
 
 
-def _analyses(run: Run) -> dict[str, str]:
+def _analyses(run: RunRecord) -> dict[str, str]:
     """The plots that `eval` drew, as addresses that hold them."""
     paths = {name: run.folder / "plots" / f"{name}.png" for name in run.results.get("analyses", {})}
     found = {name: base64.b64encode(path.read_bytes()).decode() for name, path in paths.items() if path.exists()}
@@ -149,6 +149,6 @@ def _fields(row: Row, reference: Row) -> Mapping[str, Any]:
 
 def _sample_run(row: Row) -> tuple[int | None, examples.Examples | None]:
     for seed, run in row.variant.runs.items():
-        if run.stages:
+        if run.evaluations:
             return seed, examples.read_examples(run, _SHOWN_OF_EACH)
     return None, None

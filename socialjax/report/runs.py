@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from socialjax.data.dialogues.native import read_record
+from socialjax.envs.files.native import read_record
 from socialjax.report import conditions, measures
 from socialjax.report.measures import Line, Scored
 from socialjax.runtime.files import read_json, read_lines
@@ -14,7 +14,7 @@ from socialjax.runtime.run_folder import CONTENTS, flatten, read_config
 
 
 @dataclasses.dataclass(frozen=True)
-class Stage:
+class Evaluation:
     """An evaluation within a run."""
 
     name: str
@@ -24,12 +24,12 @@ class Stage:
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class RunRecord:
     folder: AnyPath
     config: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # flat
     results: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     metrics: Sequence[Line] = ()
-    stages: Sequence[Stage] = ()  # in the order of training, and none unless the run has finished
+    evaluations: Sequence[Evaluation] = ()  # in the order of training, and none unless the run has finished
     trouble: str = ""  # why it has none
 
     def steps(self, stage: str) -> list[Line]:
@@ -37,27 +37,27 @@ class Run:
 
     @property
     def gated(self) -> bool:
-        """TSR logs what the gate would choose also where an ablation overrules it."""
+        """A run logs what the gate would choose also where an ablation overrules it."""
         return self.config.get("reward.response", "gate") == "gate"
 
 
-def read_run(folder: AnyPath) -> Run:
+def read_run(folder: AnyPath) -> RunRecord:
     config, done = without_keys(flatten(read_config(folder))), (folder / "results.json").exists()
     results = read_json(folder / "results.json") if done else {}
-    run = Run(folder, config, results, read_lines(folder / "metrics.jsonl"))
+    run = RunRecord(folder, config, results, read_lines(folder / "metrics.jsonl"))
     if "method" in config or "data" in config:
-        stages = _evaluations(run)
+        evaluations = _evaluations(run)
     else:
         sides = read_lines(path := folder / "credits.jsonl")
-        stages = [Stage("credits", path, measures.of_credits(sides))] if path.exists() else []
-    if not stages:
+        evaluations = [Evaluation("credits", path, measures.of_credits(sides))] if path.exists() else []
+    if not evaluations:
         where = f" after {run.metrics[-1]['stage']} step {run.metrics[-1]['step']}" if run.metrics else ""
         return dataclasses.replace(run, trouble=f"failed or unfinished{where}")
     version = read_json(folder / "config.json").get("versions", {}).get("socialjax")
-    return dataclasses.replace(run, stages=[_completed(stage, run, version) for stage in stages])
+    return dataclasses.replace(run, evaluations=[_completed(evaluation, run, version) for evaluation in evaluations])
 
 
-def _evaluations(run: Run) -> list[Stage]:
+def _evaluations(run: RunRecord) -> list[Evaluation]:
     """Empty where results.json is absent, or from before the run was asked to go on."""
     config, scores = run.config, run.results.get("scores")
     if not scores:
@@ -75,7 +75,7 @@ def _evaluations(run: Run) -> list[Stage]:
             for key, (name, file) in names.items()
             if key in scores
         ]
-    stages = []
+    evaluations = []
     for name, path, summary in listed:
         lines = latest(read_lines(path))
         count = summary["episodes"] if "episodes" in summary else summary["format"]["count"] + summary["failed"]
@@ -86,8 +86,8 @@ def _evaluations(run: Run) -> list[Stage]:
         else:
             scored = measures.of_questions(lines, generated=config.get("mode") != "likelihood")
         scored = dataclasses.replace(scored, surplus=len(lines) - count)
-        stages.append(Stage(name, path, scored, trained=path.stem.startswith("grpo")))
-    return stages
+        evaluations.append(Evaluation(name, path, scored, trained=path.stem.startswith("grpo")))
+    return evaluations
 
 
 def latest(lines: Sequence[Line]) -> list[dict[str, Any]]:
@@ -95,12 +95,12 @@ def latest(lines: Sequence[Line]) -> list[dict[str, Any]]:
     return [line for line in {line["id"]: dict(line) for line in lines}.values() if line.get("asked", True)]
 
 
-def _completed(stage: Stage, run: Run, version: str | None) -> Stage:
+def _completed(evaluation: Evaluation, run: RunRecord, version: str | None) -> Evaluation:
     """With what the config and the metrics know."""
-    scored = stage.scored
-    training = measures.of_training(run.steps("grpo"), run.gated) if stage.trained else {}
+    scored = evaluation.scored
+    training = measures.of_training(run.steps("grpo"), run.gated) if evaluation.trained else {}
     found = conditions.of_run(run.config, run.results, scored.conditions, version)
     field = "data.eval" if "method" in run.config else "data"
     source = run.config.get(f"{CONTENTS}.{field}") or run.results.get("data", "")
     scored = dataclasses.replace(scored, values=scored.values | training, conditions=found, source=source)
-    return dataclasses.replace(stage, scored=scored)
+    return dataclasses.replace(evaluation, scored=scored)

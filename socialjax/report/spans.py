@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from socialjax.data.questions import STAGES
+from socialjax.data.questions import SIP_STAGES
 from socialjax.evaluation import sip
 
 _TAG = re.compile(r"(</?(?:think|thinking|answer|strategy|response)>)", re.I)
@@ -25,7 +25,10 @@ def spans(text: str, staged: bool) -> list[Span]:
             found.append(Span("strategy", piece))
         else:
             parts = sip.labelled_parts(piece) if staged else []
-            kinds, starts = ["", *(STAGES[part.stage].lower() for part in parts)], [0, *(part.start for part in parts)]
+            kinds, starts = (
+                ["", *(SIP_STAGES[part.stage].lower() for part in parts)],
+                [0, *(part.start for part in parts)],
+            )
             found += [Span(kind, piece[a:b]) for kind, a, b in zip(kinds, starts, [*starts[1:], None], strict=True)]
     return [span for span in found if span.text]
 

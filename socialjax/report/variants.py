@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from socialjax.report.measures import Scored
-from socialjax.report.runs import Run, read_run
+from socialjax.report.runs import RunRecord, read_run
 from socialjax.runtime.errors import Unreachable, UserError
 from socialjax.runtime.keys import without_keys
 from socialjax.runtime.paths import AnyPath
@@ -18,19 +18,23 @@ Seed = int | None  # None for a plain folder, which pairs with every seed of a s
 @dataclasses.dataclass(frozen=True)
 class Variant:
     name: str
-    runs: Mapping[Seed, Run]
+    runs: Mapping[Seed, RunRecord]
     fields: Mapping[str, Any] | None = None  # what a sweep sets for it
     stage: int = -1  # of each run
 
     @property
     def scored(self) -> dict[Seed, Scored]:
         """Of the finished runs."""
-        return {seed: run.stages[self.stage].scored for seed, run in self.runs.items() if run.stages}
+        return {seed: run.evaluations[self.stage].scored for seed, run in self.runs.items() if run.evaluations}
 
     @property
     def started(self) -> dict[Seed, Scored]:
         """Before GRPO, of the finished runs that had it."""
-        return {seed: run.stages[-2].scored for seed, run in self.runs.items() if run.stages and run.stages[-1].trained}
+        return {
+            seed: run.evaluations[-2].scored
+            for seed, run in self.runs.items()
+            if run.evaluations and run.evaluations[-1].trained
+        }
 
 
 def read_variants(folders: Sequence[AnyPath]) -> list[Variant]:
@@ -47,8 +51,8 @@ def read_variants(folders: Sequence[AnyPath]) -> list[Variant]:
     return variants
 
 
-def stages_of(run: Run) -> list[Variant]:
-    return [Variant(stage.name, {None: run}, stage=index) for index, stage in enumerate(run.stages)]
+def evaluations_of(run: RunRecord) -> list[Variant]:
+    return [Variant(stage.name, {None: run}, stage=index) for index, stage in enumerate(run.evaluations)]
 
 
 def short_names(folders: Sequence[AnyPath]) -> list[str]:
@@ -63,16 +67,16 @@ def short_names(folders: Sequence[AnyPath]) -> list[str]:
 def _of_sweep(sweep: Sweep, prefix: str) -> list[Variant]:
     variants = []
     for name, fields in sweep.variants.items():
-        runs: dict[Seed, Run] = {seed: _read_member(sweep.run(name, seed)) for seed in sweep.seeds}
+        runs: dict[Seed, RunRecord] = {seed: _read_member(sweep.run(name, seed)) for seed in sweep.seeds}
         variants.append(Variant(prefix + without_keys(name), runs, without_keys(fields)))
     return variants
 
 
-def _read_member(folder: AnyPath) -> Run:
+def _read_member(folder: AnyPath) -> RunRecord:
     """One damaged run must not hide the others."""
     try:
-        return read_run(folder) if is_run(folder) else Run(folder, trouble="not started, or refused")
+        return read_run(folder) if is_run(folder) else RunRecord(folder, trouble="not started, or refused")
     except Unreachable:
         raise
     except UserError as error:
-        return Run(folder, trouble=f"unreadable ({error})")
+        return RunRecord(folder, trouble=f"unreadable ({error})")

@@ -1,8 +1,10 @@
 """The latest of a series of Orbax checkpoints, readable on any mesh."""
 
+import contextlib
 import logging
 import re
 import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -50,21 +52,43 @@ class Checkpoints:
         hosts.on_first(discard)
 
     def save(self, step: int, trees: dict[str, PyTree], info: dict[str, Any] | None = None) -> None:
-        """Returns once the step is on disk: a failed write fails the run there and then."""
-        path, sums = self.folder / str(step), {name: _checksum(tree) for name, tree in trees.items()}
-        if not all(finite for _, finite in sums.values()):
-            raise UserError(f"{path} was not saved, since its weights are not finite. {DIVERGED}")
-        items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
-        items[_CHECKSUMS] = ocp.args.JsonSave({name: int(total) for name, (total, _) in sums.items()})
-        hosts.on_first(lambda: make_folder(self.folder))
+        """Returns once the step is on disk."""
+        with self.in_background() as save:
+            save(step, trees, info)
+
+    @contextlib.contextmanager
+    def in_background(self) -> Iterator[Callable[..., None]]:
+        """Gives a `save` that returns once the arrays have left the devices. The block ends when all is on disk.
+
+        A write that fails raises at the next save, or at that end.
+        """
+        # Orbax would delete an old step in place, and a kill could leave half of it looking whole.
+        options = ocp.CheckpointManagerOptions(
+            create=False,
+            save_root_metadata=False,
+            lightweight_initialize=True,
+            async_options=ocp.AsyncOptions(post_finalization_callback=self._discard_old),
+        )
+        manager: ocp.CheckpointManager | None = None
+
+        def save(step: int, trees: dict[str, PyTree], info: dict[str, Any] | None = None) -> None:
+            nonlocal manager
+            path, sums = self.folder / str(step), {name: _checksum(tree) for name, tree in trees.items()}
+            if not all(finite for _, finite in sums.values()):
+                raise UserError(f"{path} was not saved, since its weights are not finite. {DIVERGED}")
+            items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
+            items[_CHECKSUMS] = ocp.args.JsonSave({name: int(total) for name, (total, _) in sums.items()})
+            hosts.on_first(lambda: make_folder(self.folder))
+            with _writing(self.folder):
+                manager = manager or ocp.CheckpointManager(self.folder, options=options)
+                manager.save(step, args=ocp.args.Composite(info=ocp.args.JsonSave(info or {}), **items), force=True)
+
         try:
-            with paths.writing(path), ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as writer:
-                writer.save(path, ocp.args.Composite(info=ocp.args.JsonSave(info or {}), **items))
-        except Exception as error:
-            if isinstance(error, jax.errors.JaxRuntimeError) or not outages.is_passing(error):
-                raise
-            raise _out_of_reach(path, error) from error
-        hosts.on_first(self._discard_old)
+            yield save
+        finally:
+            if manager:
+                with _writing(self.folder):
+                    manager.close()
 
     def restore(self, step: int, name: str, like: PyTree) -> PyTree:
         """The tree `name`, with the types and shardings of `like`."""
@@ -108,6 +132,17 @@ class Checkpoints:
                     raise _out_of_reach(path, error) from error
                 cause = outages.describe(error)
             time.sleep(outage.pause(cause))
+
+
+@contextlib.contextmanager
+def _writing(folder: AnyPath) -> Iterator[None]:
+    try:
+        with paths.writing(folder):
+            yield
+    except Exception as error:
+        if isinstance(error, jax.errors.JaxRuntimeError) or not outages.is_passing(error):
+            raise
+        raise _out_of_reach(folder, error) from error
 
 
 def _out_of_reach(path: AnyPath, error: Exception) -> Unreachable:

@@ -26,8 +26,8 @@ _functions: dict[str, Callable] = {}
 _first_digests: dict[str, str] = {}  # by the digest that a function had when a run was done with it
 
 
-def register(function: Callable) -> str:
-    """A name of the form WHERE:FUNCTION, as for a function in a file."""
+def register(function: Any) -> str:
+    """A name of the form WHERE:FUNCTION, as for a function in a file. An environment gets one too."""
     digest = _digest(function)
     name = f"{PREFIX}{_first_digests.get(digest, digest)}>:{getattr(function, '__name__', type(function).__name__)}"
     _functions[name] = function
@@ -41,12 +41,12 @@ def registered(name: str) -> Callable:
 
 
 @contextlib.contextmanager
-def in_use(name: str) -> Iterator[None]:
-    """A function that fills a cache or counts its calls is still the same one when the script resumes the run."""
+def in_use(names: str) -> Iterator[None]:
+    """For those whose names stand in the text. One that fills a cache or counts its calls stays the same function."""
     try:
         yield
     finally:
-        if name in _functions:
+        for name in filter(names.__contains__, _functions):
             _first_digests[_digest(_functions[name])] = name.removeprefix(PREFIX).partition(">")[0]
 
 

@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 
 from socialjax.runtime import hosts
-from socialjax.runtime.boards import TensorBoard, WeightsAndBiases
+from socialjax.runtime.dashboards import TensorBoard, WeightsAndBiases
 from socialjax.runtime.files import append_lines, read_lines, write_lines
 from socialjax.runtime.paths import AnyPath
 

@@ -2,13 +2,16 @@
 
 import ast
 import contextlib
+import hashlib
 import importlib
 import importlib.util
+import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any, NamedTuple
 
 from socialjax.runtime import functions
 from socialjax.runtime.errors import UserError
@@ -17,13 +20,39 @@ from socialjax.runtime.errors import UserError
 _last_file = contextlib.ExitStack()
 
 
-def load_function(where: str, name: str) -> Callable:
-    if where.startswith(functions.PREFIX):
-        return functions.registered(f"{where}:{name}")
-    function = getattr(load_module(where), name, None)
-    if not callable(function):
-        raise UserError(f"{where} defines no function {name!r}. Check its name.")
-    return function
+class Plugin(NamedTuple):
+    """A reward, an environment or a method: in a file, in a module, or as the object that a script passed."""
+
+    where: str
+    name: str
+
+    @classmethod
+    def read(cls, text: str, field: str) -> "Plugin":
+        where, _, name = text.rpartition(":")
+        if not where:
+            raise UserError(f"{field} is {text!r}. Write FILE.py:FUNCTION or MODULE:FUNCTION.")
+        return cls(where, name)
+
+    @property
+    def is_from_script(self) -> bool:
+        return self.where.startswith(functions.PREFIX)
+
+    def load(self) -> Any:
+        if self.is_from_script:
+            return functions.registered(f"{self.where}:{self.name}")
+        found = getattr(load_module(self.where), self.name, None)
+        if found is None or isinstance(found, int | float | str | list | dict | ModuleType):
+            raise UserError(f"{self.where} defines no function or class {self.name!r}. Check its name.")
+        return found
+
+    def files(self) -> dict[str, Path]:
+        return {} if self.is_from_script else source_files(self.where)
+
+    def digest(self) -> str:
+        """Of its code, wherever that lies. What a script passed has its digest in its name."""
+        hashed = [(name, hashlib.sha256(file.read_bytes()).hexdigest()) for name, file in self.files().items()]
+        parts = [hashed[0][1], sorted(hashed[1:])] if hashed else [self.where]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def load_module(where: str) -> ModuleType:
@@ -46,8 +75,6 @@ def source_files(where: str) -> dict[str, Path]:
 
     Nothing is run, so imports inside functions count too.
     """
-    if where.startswith(functions.PREFIX):
-        return {}
     path, root, within = _place(where)
     found, todo = {}, [path]
     while todo:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 CONTENTS = "contents"  # the section of a stored config with a digest for each field that names an input
-REWARD_SOURCE = "reward_source"  # the folder with a copy of the user's reward
+REWARD_SOURCE = "reward_source"  # the folder with a copy of the user's code
 PRESET = "preset"  # beside a training run's config, the preset that it began with. Version 0.1.0 stored none.
 RENAMED = {("credit", "estimator", "kernel_shap"): "paper"}  # values that meant something else in version 0.1.0
 
@@ -50,7 +50,7 @@ def open_run(
         id_ = uuid.uuid4().hex
         if has_begun(folder):
             reply_cache.note_owners(folder, read_config(folder))
-            _refuse_changes(folder, differences(folder, config, [*may_change, *_mendable(folder)], defaults))
+            check_resumable(folder, config, may_change, defaults)
             id_, config = read_json(folder / "config.json").get("id", id_), _with_known_digests(config, folder)
         versions = {package: importlib.metadata.version(package) for package in _PACKAGES}
         header = {"format_version": FORMAT_VERSION, "id": id_, "versions": versions, "devices": devices}
@@ -58,6 +58,13 @@ def open_run(
         if hosts.anywhere(not (folder / "config.json").exists()):
             raise UserError(f"Not all hosts see {workdir}. Use a gs:// folder, or a disk that they share.")
         yield folder
+
+
+def check_resumable(
+    folder: AnyPath, config: Mapping[str, Any], may_change: Collection[str], defaults: Mapping[str, Any] | None
+) -> None:
+    if has_begun(folder):
+        _refuse_changes(folder, differences(folder, config, [*may_change, *_mendable(folder)], defaults))
 
 
 def has_begun(folder: AnyPath) -> bool:
@@ -133,6 +140,10 @@ def differences(
         return [f"the command: {_command(stored)} -> {_command(config)}"]
     old, new = {**(defaults or {}), **_settings(stored)}, _settings(config)
     old_digests, new_digests = digests_in(stored), digests_in(config)
+    for name in old.keys() ^ new.keys():
+        if name.startswith("reward.weights."):  # which a user may add, for a reward or a dimension of their own
+            old.setdefault(name, None)
+            new.setdefault(name, None)
     words = []
     for name in sorted(old.keys() & new.keys()):
         compared = name in old_digests and name in new_digests

@@ -117,10 +117,10 @@ def extend(
     variables: Variables,
     cache: list[tuple[KV, ...]],
     tokens: Int[Array, "rows slots"],
-    kept: Int[Array, "rows"],
+    reused: Int[Array, "rows"],
     lengths: Int[Array, "rows"],
 ) -> SamplerState:
-    """Rewinds a cache of one segment to each row's first `kept` tokens, and reads on until its last one is pending.
+    """Rewinds a cache of one segment to each row's first `reused` tokens, and reads on until its last one is pending.
 
     A token's slot is its position. Reading goes a chunk at a time, so any amount of new text takes the same program.
     """
@@ -130,12 +130,12 @@ def extend(
     masks = (jnp.arange(slots) < last[:, None],)
 
     def read(index: Int[Array, ""], cache: list[tuple[KV, ...]]) -> list[tuple[KV, ...]]:
-        cursor = kept + index * chunk  # what a row reads beyond its end stays masked
+        cursor = reused + index * chunk  # what a row reads beyond its end stays masked
         positions = cursor[:, None] + jnp.arange(chunk)
         piece = jnp.take_along_axis(tokens, positions, axis=1, mode="clip")
         return model.bind(variables).read(piece, positions, CacheAttention(masks, cursor), cache)[1]
 
-    cache = jax.lax.fori_loop(0, -(-(last - kept).max() // chunk), read, cache)
+    cache = jax.lax.fori_loop(0, -(-(last - reused).max() // chunk), read, cache)
     return SamplerState(cache, masks, last, tokens[jnp.arange(rows), last], last)
 
 

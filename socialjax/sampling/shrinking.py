@@ -54,9 +54,9 @@ def decode_groups(
         if not left.any():
             return Generated(tokens, logprobs, lengths, ended)  # type: ignore[arg-type]
         done = (left[rows] == 0).reshape(shards, -1)
-        kept = np.argsort(done, stable=True)[:, : next_size(model, len(rows), settings)].astype(np.int32)
-        rows = np.take_along_axis(rows.reshape(shards, -1), kept, axis=1).ravel()
-        own = sampler.keep_rows(model, own, *put_batch((kept, _remaining(rows, len(keys), shards)), model.mesh))
+        going_on = np.argsort(done, stable=True)[:, : next_size(model, len(rows), settings)].astype(np.int32)
+        rows = np.take_along_axis(rows.reshape(shards, -1), going_on, axis=1).ravel()
+        own = sampler.keep_rows(model, own, *put_batch((going_on, _remaining(rows, len(keys), shards)), model.mesh))
 
 
 def _remaining(rows: Int[np.ndarray, "left"], total: int, shards: int) -> Remaining:

@@ -26,7 +26,7 @@ from socialjax.runtime.seeds import seed_of
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion
 from socialjax.training.groups import Group, branches_of, describe, finite_mean, speed
-from socialjax.training.stage import Learner, Metrics, Run, Validation, micro_batches, run_stage
+from socialjax.training.loop import Learner, Metrics, Validation, Workspace, micro_batches, take_steps
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ Rollout = Callable[[Policy, int, int, Stopwatch], list[Group]]
 
 
 def reinforce(
-    run: Run,
+    workspace: Workspace,
     policy: Policy,
     settings: GrpoSettings,
     sampler: SamplerSettings,
@@ -101,16 +101,16 @@ def reinforce(
                 sampled += rollout(learner.policy, step, round_, stopwatch)
         groups = sorted(sampled, key=lambda group: group.flat)[: settings.prompts] if settings.rounds > 1 else sampled
         if settings.shuffle_rewards:
-            rng = np.random.default_rng(seed_of(run.seed, "shuffle", step))
+            rng = np.random.default_rng(seed_of(workspace.seed, "shuffle", step))
             groups = [group.shuffled(rng) for group in groups]
         metrics = learn(learner, reference, groups, settings, sampler, stopwatch) | describe(sampled)
         passes = settings.updates * (2 + ("params" in policy.trainable)) + bool(settings.beta)
         metrics |= speed(learner.policy, passes, sampled, groups, stopwatch)
-        _save_rollouts(run, step, sampled, learner.policy)
+        _save_rollouts(workspace, step, sampled, learner.policy)
         _warn_if_stuck(flat_steps, metrics)
         return metrics
 
-    return run_stage(run, "grpo", policy, settings.optimizer, settings.steps, take_step, validation)
+    return take_steps(workspace, "grpo", policy, settings.optimizer, settings.steps, take_step, validation)
 
 
 def snapshot(policy: Policy) -> Variables:
@@ -183,7 +183,7 @@ def _leaves(
     return trees, np.concatenate(advantages, dtype=np.float32), pad(logprobs, len(logprobs), np.float32)
 
 
-def _save_rollouts(run: Run, step: int, groups: Sequence[Group], policy: Policy) -> None:
+def _save_rollouts(workspace: Workspace, step: int, groups: Sequence[Group], policy: Policy) -> None:
     """A line per sample. The first of each tree also holds the prompt."""
     decode = policy.chat.decode
     samples = (
@@ -195,7 +195,7 @@ def _save_rollouts(run: Run, step: int, groups: Sequence[Group], policy: Policy)
         for group in (root, *root.branches)
         for index, completion in enumerate(group.completions)
     )
-    write_lines(run.folder / "rollouts" / f"{step:06d}.jsonl", samples)
+    write_lines(workspace.folder / "rollouts" / f"{step:06d}.jsonl", samples)
 
 
 def _warn_if_stuck(flat_steps: deque[Metrics], metrics: Metrics) -> None:

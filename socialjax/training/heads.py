@@ -24,8 +24,8 @@ from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.run_folder import read_config
 from socialjax.runtime.seeds import seed_of
 from socialjax.training import first_release
+from socialjax.training.loop import Item, Learner, Metrics, Schedule, Workspace, draw, micro_batches, take_steps
 from socialjax.training.saved import base_model, policy_settings
-from socialjax.training.stage import Item, Learner, Metrics, Run, Schedule, draw, micro_batches, run_stage
 
 STAGE = "heads"
 
@@ -136,7 +136,9 @@ def margins(
             yield item, pair, scored[pair.better] - scored[pair.worse]
 
 
-def learn_preferences(run: Run, scorer: Policy, schedule: Schedule, pools: Sequence[Sequence[Preferences]]) -> Policy:
+def learn_preferences(
+    workspace: Workspace, scorer: Policy, schedule: Schedule, pools: Sequence[Sequence[Preferences]]
+) -> Policy:
     """A step takes a batch from each pool. A pool's texts should be of like lengths, since they are padded to one."""
     slices, size = micro_batches(schedule.batch_size, schedule.micro_batch, scorer.model)
 
@@ -145,14 +147,16 @@ def learn_preferences(run: Run, scorer: Policy, schedule: Schedule, pools: Seque
         return put_batch((trees, heads, _wins(items, *heads.shape)), scorer.model.mesh)
 
     def take_step(learner: Learner, step: int, _: Stopwatch) -> Metrics:
-        drawn = [draw(pool, schedule.batch_size, step, run.seed, STAGE, index) for index, pool in enumerate(pools)]
+        drawn = [
+            draw(pool, schedule.batch_size, step, workspace.seed, STAGE, index) for index, pool in enumerate(pools)
+        ]
         return learner.update(preference_objective, [micro_batch(one[part]) for one in drawn for part in slices])[0]
 
-    return run_stage(run, STAGE, scorer, schedule.optimizer, schedule.steps, take_step)
+    return take_steps(workspace, STAGE, scorer, schedule.optimizer, schedule.steps, take_step)
 
 
 def learn_targets(
-    run: Run,
+    workspace: Workspace,
     scorer: Policy,
     schedule: Schedule,
     items: Sequence[Item],
@@ -168,11 +172,11 @@ def learn_targets(
         return put_batch((trees, heads, filled[:, None]), scorer.model.mesh)
 
     def take_step(learner: Learner, step: int, _: Stopwatch) -> Metrics:
-        examples = [encode(item) for item in draw(items, schedule.batch_size, step, run.seed, STAGE)]
+        examples = [encode(item) for item in draw(items, schedule.batch_size, step, workspace.seed, STAGE)]
         examples.sort(key=lambda example: len(example[0]))  # less padding
         return learner.update(regression_objective, [micro_batch(examples[part]) for part in slices])[0]
 
-    return run_stage(run, STAGE, scorer, schedule.optimizer, schedule.steps, take_step)
+    return take_steps(workspace, STAGE, scorer, schedule.optimizer, schedule.steps, take_step)
 
 
 def _trees(

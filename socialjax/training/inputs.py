@@ -1,21 +1,26 @@
-"""What a command's settings only name: data, models, trained heads and a user's reward. Each gets a digest."""
+"""What a command's settings only name: data, models, trained heads and a user's code. Each gets a digest."""
 
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from socialjax.data.sources import fingerprint
-from socialjax.runtime import functions, hosts, plugins
+from socialjax.data import mixtures
+from socialjax.envs import outside
+from socialjax.envs import sources as dialogues
+from socialjax.envs.questions.sources import fingerprint
+from socialjax.runtime import hosts
 from socialjax.runtime.checkpoints import Checkpoints
 from socialjax.runtime.paths import AnyPath, as_path, copy, remove_folder
+from socialjax.runtime.plugins import Plugin
 from socialjax.runtime.run_folder import CONTENTS, REWARD_SOURCE, flatten, is_run, read_config
-from socialjax.training import digests
+from socialjax.training import custom_rewards, digests
+from socialjax.training.custom_rewards import UNNAMED
 from socialjax.training.saved import SCRATCH, check_base, checkpoint_name, step_digest
 
 _SOURCES = ("data", "data.train", "data.eval", "data.warm_start")
 _MODELS = ("model", "model.name", "heads.model", "teacher.model", "partner.model", "judge.model")
 _TRAINED_HEADS = ("heads.load", "reward.model")
-_REWARD = "reward.custom"
+_CODE = ("method", "reward.custom")
 
 
 def with_digests(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,8 +34,12 @@ def with_digests(config: Mapping[str, Any]) -> dict[str, Any]:
             digest = of_model(named[name], fields.get(f"{role}step"))
             found[name] = digest and f"{digest}::"
     found |= {name: f"{_of_heads(as_path(named[name]))}::" for name in _TRAINED_HEADS if name in named}
-    if _REWARD in named:
-        found[_REWARD] = _of_reward(named[_REWARD])
+    for name in _CODE:
+        if plugins := _plugins(name, named.get(name, "")):
+            functions = ",".join(
+                plugin.name + ("" if own == UNNAMED else f" as {own}") for own, plugin in plugins.items()
+            )
+            found[name] = f"{'+'.join(plugin.digest() for plugin in plugins.values())}::{functions}"
     known = {name: digest for name, digest in found.items() if digest}
     return {**config, CONTENTS: known} if known else dict(config)
 
@@ -44,23 +53,42 @@ def of_model(name: str, step: str | None = None) -> str | None:
     return digests.of_model(name)
 
 
-def keep_reward_source(config: Mapping[str, Any], folder: AnyPath) -> None:
-    """Copies the user's reward and its neighbours into the run folder, for a reader. They are never imported."""
+def code_named_in(fields: Mapping[str, Any]) -> list[Plugin]:
+    """The user's method, rewards and environments in a flat config or in flags."""
+    code = [plugin for name in _CODE for plugin in _plugins(name, fields.get(name) or "").values()]
+    parts = [part for name in (*_SOURCES, "episodes") if fields.get(name) for part in mixtures.parts(fields[name])]
+    return [*code, *filter(None, (dialogues.code_of(part.source) for part in parts))]
+
+
+def keep_code(config: Mapping[str, Any], folder: AnyPath) -> None:
+    """Copies the user's code and its neighbours into the run folder, for a reader. They are never imported."""
 
     def keep() -> None:
         if (folder / REWARD_SOURCE).exists():
             remove_folder(folder / REWARD_SOURCE)
-        if where := flatten(config).get(_REWARD, "").rpartition(":")[0]:
-            for name, file in plugins.source_files(where).items():
+        for plugin in code_named_in(flatten(config)):
+            for name, file in plugin.files().items():
                 copy(file, folder / REWARD_SOURCE / name)
 
     hosts.on_first(keep)
 
 
+def _plugins(field: str, text: str) -> dict[str, Plugin]:
+    if field == "method":
+        return {UNNAMED: Plugin.read(text, field)} if ":" in text else {}
+    return custom_rewards.plugins(text)
+
+
 def _of_source(source: str) -> str | None:
     """A file may move. Any other source is also told by its name, which holds its config and its split."""
+    if source.startswith(mixtures.PREFIX):
+        parts = [(_of_source(part.source) or part.source, part.share) for part in mixtures.parts(source)]
+        return f"{digests.of_values(parts)}::"
+    if source.startswith(outside.PREFIXES):
+        code = dialogues.code_of(source)
+        return code and f"{code.digest()}::{source.rpartition(code.where)[2]}"
     address, _, columns = source.partition("::")
-    digest = fingerprint(source)
+    digest = fingerprint(dialogues.without_code(source))
     return digest and f"{digest}::{columns if os.path.exists(os.path.expanduser(address)) else source}"
 
 
@@ -71,13 +99,3 @@ def _of_heads(folder: AnyPath) -> str:
     check_base(folder, ["heads.model" if config.get("heads", {}).get("model") else "model.name"])
     checkpoints = Checkpoints(folder / "checkpoints" / "heads")
     return digests.of_values([digests.of_checkpoint(checkpoints, step) for step in checkpoints.steps()[-1:]])
-
-
-def _of_reward(spec: str) -> str | None:
-    where, _, function = spec.rpartition(":")
-    if not where:
-        return None
-    if where.startswith(functions.PREFIX):  # its name is its digest
-        return f"{digests.of_values(where)}::{function}"
-    (_, own), *neighbours = ((name, digests.of_file(file)) for name, file in plugins.source_files(where).items())
-    return f"{digests.of_values(own, sorted(neighbours))}::{function}"

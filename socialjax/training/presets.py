@@ -89,4 +89,4 @@ def _today(method: str) -> dict[str, dict[str, Any]]:
 
 def _module(method: str) -> ModuleType | None:
     name = f"socialjax.configs.{method}"
-    return importlib.import_module(name) if importlib.util.find_spec(name) else None
+    return importlib.import_module(name) if method.isidentifier() and importlib.util.find_spec(name) else None

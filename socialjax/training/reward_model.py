@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,10 +12,11 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
 
+from socialjax.agents.players import fit_prompt
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode, Turn
-from socialjax.dialogue.players import fit_prompt
-from socialjax.dialogue.views import View, view
+from socialjax.envs.rules import view
+from socialjax.envs.views import View
 from socialjax.evaluation import intervals
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
@@ -24,7 +25,7 @@ from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.run_folder import read_config
 from socialjax.training import heads
 from socialjax.training.heads import Backbone, Text
-from socialjax.training.stage import Run, Schedule
+from socialjax.training.loop import Schedule, Workspace
 
 _MIDDLE, _SPREAD = 5.0, 2.5  # the head works around 0, in units of about one standard deviation
 
@@ -40,7 +41,7 @@ class Credited(NamedTuple):
 
     @property
     def context(self) -> View:
-        return view(dataclasses.replace(self.episode, turns=self.episode.turns[: self.turn]), self.utterance.seat)
+        return view(self.episode.until(self.turn), self.utterance.seat)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,30 +73,27 @@ def saved_in(name: str) -> AnyPath:
     """The run that trained the reward model that the run `name` used."""
     folder = as_path(name)
     config = read_config(folder)
-    if config.get("method") == "savoir" and config["heads"]["load"]:
-        return saved_in(config["heads"]["load"])
-    if config.get("method") != "savoir" or not heads.finished(folder):
-        raise UserError(f"{name} holds no finished reward model. Name a SAVOIR run that has reached GRPO.")
+    if source := config.get("heads", {}).get("load"):
+        return saved_in(source)
+    if not heads.finished(folder) or "squared_error" not in heads.report(folder):
+        raise UserError(f"{name} holds no finished reward model. Name a run that has trained one on credited turns.")
     return folder
 
 
 def train(
-    run: Run,
+    workspace: Workspace,
     backbone: Backbone,
     schedule: Schedule,
     mesh: Mesh | None,
-    gather: Callable[[], tuple[Sequence[Credited], Sequence[Credited]]],
+    training: Sequence[Credited],
+    held_out: Sequence[Credited],
     start: Policy | None = None,
 ) -> RewardModel:
-    """`gather` gives the utterances to learn from and those held out. It is not called once the stage has finished.
-
-    The backbone takes over what `start` has learned, which must have trained the same weights.
-    """
-    if heads.finished(run.folder):
-        return RewardModel.load(run.folder, mesh)
-    training, held_out = gather()
-    scorer = backbone.load(run.folder, 1, mesh, run.seed, surprise=False)
-    model = _as_configured(run.folder, scorer.with_weights(jax.tree.map(jnp.copy, start.trainable if start else {})))
+    """The backbone takes over what `start` has learned, which must have trained the same weights."""
+    scorer = backbone.load(workspace.folder, 1, mesh, workspace.seed, surprise=False)
+    model = _as_configured(
+        workspace.folder, scorer.with_weights(jax.tree.map(jnp.copy, start.trainable if start else {}))
+    )
 
     def encode(one: Credited) -> tuple[list[int], Text, float]:
         if not (prompt := model.prompt(one.context)):
@@ -104,9 +102,9 @@ def train(
             )
         return prompt, _text(one.utterance), (one.credit - _MIDDLE) / _SPREAD
 
-    model = dataclasses.replace(model, scorer=heads.learn_targets(run, model.scorer, schedule, training, encode))
+    model = dataclasses.replace(model, scorer=heads.learn_targets(workspace, model.scorer, schedule, training, encode))
     mean = statistics.fmean(one.credit for one in training)
-    write_json(heads.report_file(run.folder), _validate(model, held_out, mean))
+    write_json(heads.report_file(workspace.folder), _validate(model, held_out, mean))
     return model
 
 

@@ -1,26 +1,34 @@
 """The models of a run folder: the one it starts from, and those it has trained."""
 
 import dataclasses
+import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from jax.sharding import Mesh
 
+from socialjax.model.export import write_model
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.runtime import hosts
 from socialjax.runtime.checkpoints import Checkpoints
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json
-from socialjax.runtime.paths import COMMIT_FILE, AnyPath, as_path, in_bucket, modified
+from socialjax.runtime.paths import COMMIT_FILE, AnyPath, as_path, copy, in_bucket, modified
 from socialjax.runtime.run_folder import digests_in, flatten, is_run, read_config
 from socialjax.training import digests, first_release
 
 SCRATCH = "scratch"  # as a model's name: a small random one, kept in the run folder
+BASE = "base"
 AS_TRAINED_FILE = "socialjax.json"  # beside exported weights
 
 
 def base_model(folder: AnyPath, name: str) -> str | AnyPath:
-    return folder / "base" if name == SCRATCH else name
+    """A run holds the model that it starts from if that is a random one, or another run's."""
+    if name == SCRATCH:
+        return folder / BASE
+    holds_it = (folder / BASE / "config.json").exists() and pinned_name(name) == read_config(folder)["model"]["name"]
+    return folder / BASE if holds_it else name
 
 
 def pinned_name(name: str) -> str:
@@ -91,12 +99,27 @@ def load_trained(folder: AnyPath, step: str, mesh: Mesh | None, **overrides: Any
     return policy.with_weights(checkpoints.restore(number, "weights", policy.trainable))
 
 
+def write_trained(folder: AnyPath, step: str, to: Path, mesh: Mesh | None) -> None:
+    """A run's policy in Hugging Face's format."""
+    variables = load_trained(folder, step, mesh, dtype="float32").variables
+    source = base_model(folder, read_config(folder)["model"]["name"])
+    write_model(variables, source, to, first_release=first_release.began(folder))
+
+
+def copy_trained(folder: AnyPath, to: AnyPath, mesh: Mesh | None) -> None:
+    """Its latest step, which the run would delete if it trained on."""
+    with tempfile.TemporaryDirectory() as local:
+        write_trained(folder, checkpoint_name(folder, None), Path(local), mesh)
+        hosts.on_first(lambda: copy(Path(local), to))
+
+
 def check_base(folder: AnyPath, fields: Sequence[str] = ("model.name",)) -> None:
     """Trained weights mean something only with the model that they were trained on."""
     config = read_config(folder)
     names, known = flatten(config), digests_in(config)
     for field in fields:
-        if field in known and digests.of_model(names[field]) not in (None, known[field].removesuffix("::")):
+        is_elsewhere = field in known and base_model(folder, names[field]) == names[field]
+        if is_elsewhere and digests.of_model(names[field]) not in (None, known[field].removesuffix("::")):
             raise UserError(
                 f"{names[field]} has changed since {folder} was trained on it. Restore that model, or put a folder "
                 f"with its earlier files into the run's config.json as {field}."

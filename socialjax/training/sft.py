@@ -9,11 +9,11 @@ from socialjax.rl.trees import Tokens, make_trees
 from socialjax.rl.update import TokenObjective
 from socialjax.runtime.mesh import put_batch
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.training.stage import Item, Learner, Metrics, Run, Schedule, draw, micro_batches, run_stage
+from socialjax.training.loop import Item, Learner, Metrics, Schedule, Workspace, draw, micro_batches, take_steps
 
 
 def fine_tune(
-    run: Run,
+    workspace: Workspace,
     policy: Policy,
     schedule: Schedule,
     items: Sequence[Item],
@@ -25,10 +25,10 @@ def fine_tune(
     slices, size = micro_batches(schedule.batch_size, schedule.micro_batch, model)
 
     def take_step(learner: Learner, step: int, _: Stopwatch) -> Metrics:
-        examples = [encode(item) for item in draw(items, schedule.batch_size, step, run.seed, name)]
+        examples = [encode(item) for item in draw(items, schedule.batch_size, step, workspace.seed, name)]
         examples.sort(key=lambda example: (bucket(len(example[1])), len(example[0])))  # less padding
         prompts, answers = [prompt for prompt, _ in examples], [[answer] for _, answer in examples]
         batches = [put_batch((make_trees(prompts[part], answers[part], size), {}), model.mesh) for part in slices]
         return learner.update(TokenObjective(cross_entropy), batches)[0]
 
-    return run_stage(run, name, policy, schedule.optimizer, schedule.steps, take_step)
+    return take_steps(workspace, name, policy, schedule.optimizer, schedule.steps, take_step)

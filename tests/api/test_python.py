@@ -13,10 +13,10 @@ import pytest
 from socialjax.configs import savoir, social_r1
 
 import socialjax
-from socialjax.api.objects import source_name
+from socialjax.api.configs import source_name
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.sources import load_questions
 from socialjax.runtime.files import write_lines
 from tests.mock_server import MockServer
 

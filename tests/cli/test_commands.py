@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from socialjax.cli.main import main
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.sources import load_questions
 from socialjax.runtime.files import read_json, read_lines
 from socialjax.training.grpo import snapshot
 from socialjax.training.saved import load_trained

@@ -1,6 +1,6 @@
 import pytest
 
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.sources import load_questions
 
 
 @pytest.fixture

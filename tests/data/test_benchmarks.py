@@ -11,7 +11,7 @@ import pytest
 
 from socialjax.data.benchmarks import files
 from socialjax.data.questions import LETTERS
-from socialjax.data.sources import check_trainable, load_questions
+from socialjax.envs.questions.sources import check_trainable, load_questions
 from socialjax.runtime.errors import UserError
 
 

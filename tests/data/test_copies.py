@@ -8,7 +8,7 @@ import pytest
 
 from socialjax.data import copies
 from socialjax.data.questions import LETTERS, Question
-from socialjax.data.sources import check_trainable, load_questions, training_split
+from socialjax.envs.questions.sources import check_trainable, load_questions, training_split
 from socialjax.runtime.errors import UserError
 from tests.data.test_benchmarks import load
 

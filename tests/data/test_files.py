@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 
 from socialjax.data.options import parse_options
 from socialjax.data.questions import Question
-from socialjax.data.sources import load_questions
 from socialjax.data.tables.text import decode
+from socialjax.envs.questions.sources import load_questions
 from socialjax.runtime.errors import UserError
 
 QUESTIONS = [

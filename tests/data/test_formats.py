@@ -11,10 +11,10 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from socialjax.data.dialogues import holds_dialogues, load_episodes
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
 from socialjax.data.questions import Question
-from socialjax.data.sources import fingerprint, load_questions
+from socialjax.envs.questions.sources import fingerprint, load_questions
+from socialjax.envs.sources import holds_dialogues, load_episodes
 from socialjax.runtime.errors import Unreachable, UserError
 
 

@@ -7,7 +7,7 @@ import pandas
 import pytest
 
 from socialjax.cli import data as command
-from socialjax.data.sources import fingerprint, load_questions
+from socialjax.envs.questions.sources import fingerprint, load_questions
 from socialjax.runtime.errors import UserError
 
 TOMI = """1 Ida entered the den.

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from socialjax.cli import data as command
 from socialjax.data import subsets
 from socialjax.data.questions import Question
-from socialjax.data.sources import check_trainable, fingerprint, load_questions, overlap, split_validation
+from socialjax.envs.questions.sources import check_trainable, fingerprint, load_questions, overlap, split_validation
 from socialjax.runtime.errors import UserError
 
 
@@ -128,9 +128,10 @@ def test_split_validation(tmp_path):
 
 def test_a_config_maps_the_columns(tmp_path):
     from socialjax.cli.config import load_config
-    from socialjax.methods.common.tasks import Tasks
     from socialjax.methods.social_r1.datasets import Datasets
     from socialjax.methods.social_r1.settings import Settings
+    from socialjax.stages import Job, QuestionStages
+from socialjax.stages.tasks import Tasks
 
     def config(preset, header, row, hints, *others):
         for split in ("train", "eval"):
@@ -140,8 +141,9 @@ def test_a_config_maps_the_columns(tmp_path):
 
     hints = "story=text,question=ask,options=picks,answer=The Key,answer_as=1-based"
     mapped = config("social_r1:tiny", "text;ask;picks;The Key", "Q;x|y;1", hints)
-    questions = Datasets.from_config(mapped, Settings.from_config(mapped))
-    assert len(questions.train) == 8 and questions.test[0] == Question("item-1", "eval 0", "Q", ("x", "y"), "A")
+    questions = QuestionStages(Job(mapped)).environment
+    assert len(questions.tasks("train")) == 8
+    assert questions.tasks("test")[0] == Question("item-1", "eval 0", "Q", ("x", "y"), "A")
 
     header, hints = "plot;buyer;seller;goal_1;goal_2", "situation=plot,name_1=buyer,name_2=seller"
     tasks = Tasks.from_config(config("savoir:tiny", header, "Al;Bo;Buy.;Sell.", hints))

@@ -13,7 +13,7 @@ import pytest
 
 from experiments import story_shortcuts
 from socialjax.data import stories
-from socialjax.data.questions import LETTERS, STAGES, Question
+from socialjax.data.questions import LETTERS, SIP_STAGES, Question
 from socialjax.data.stories import plots, wording
 from socialjax.data.stories.world import World
 from socialjax.runtime.errors import UserError
@@ -126,7 +126,7 @@ def test_splits_share_no_name_topic_sentence_pattern_or_outline():
 def test_reasoning_has_four_stages_and_no_letters_and_all_is_short(splits):
     for items in splits.values():
         for item in items:
-            assert tuple(line.split(":")[0] for line in item.reasoning.splitlines()) == STAGES
+            assert tuple(line.split(":")[0] for line in item.reasoning.splitlines()) == SIP_STAGES
             assert item.options[LETTERS.index(item.answer)].lower() in item.reasoning.splitlines()[-1].lower()
             assert not re.search(r"\b[B-D]\b|\bA\b(?! visitor)|None|[{}]", item.reasoning)
         assert np.mean([len(item.story.split()) < 130 for item in items]) > 0.6

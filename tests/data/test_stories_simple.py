@@ -4,7 +4,7 @@ import collections
 import re
 
 from socialjax.data import stories
-from socialjax.data.questions import LETTERS, STAGES
+from socialjax.data.questions import LETTERS, SIP_STAGES
 
 TRAIN = list(stories.load("stories", "train", 1200))
 
@@ -27,7 +27,7 @@ def test_stories_and_reasoning_are_short():
     for item in TRAIN:
         assert 3 <= item.story.count(".") <= 6 and len(item.story.split()) < 45
         assert len(item.reasoning.split()) < 40
-        assert tuple(line.split(":")[0] for line in item.reasoning.splitlines()) == STAGES
+        assert tuple(line.split(":")[0] for line in item.reasoning.splitlines()) == SIP_STAGES
         assert len(set(item.options)) == 3
 
 

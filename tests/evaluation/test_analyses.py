@@ -6,7 +6,8 @@ import pytest
 
 from socialjax.data import stories
 from socialjax.data.questions import LETTERS, Question
-from socialjax.evaluation import analyses, grading, mentions
+from socialjax.envs.questions import mentions
+from socialjax.evaluation import analyses, grading
 from socialjax.evaluation.responders import Response
 from socialjax.evaluation.saved_judge import SavedJudge
 from socialjax.evaluation.scoring import answer_all

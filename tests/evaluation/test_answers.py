@@ -4,9 +4,9 @@ import time
 import pytest
 
 from socialjax.data.questions import Question
-from socialjax.evaluation.answers import Reading, is_right, read_answer, read_reply
-from socialjax.evaluation.choices import read_choice
-from socialjax.evaluation.open_answers import lists_candidates
+from socialjax.envs.questions.answers import Reading, is_right, read_answer, read_reply
+from socialjax.envs.questions.choices import read_choice
+from socialjax.envs.questions.open_answers import lists_candidates
 
 OPTIONS = ("sad", "sad and proud", "a friend", "in the box")
 THOUGHT = "<thinking>Perhaps (B).</thinking>"

@@ -8,7 +8,7 @@ import pytest
 
 from socialjax.cli.main import main
 from socialjax.data.questions import LETTERS
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.sources import load_questions
 from socialjax.runtime.files import read_json, read_lines
 from tests.data.test_benchmarks import need
 from tests.mock_server import MockServer, Response, prompt_of

@@ -3,9 +3,9 @@ import types
 import pytest
 
 from socialjax.data.questions import Question
+from socialjax.envs.questions.answers import read_answer
+from socialjax.envs.questions.prompting import Prompting
 from socialjax.evaluation import responders
-from socialjax.evaluation.answers import read_answer
-from socialjax.evaluation.prompting import Prompting
 from socialjax.model.chat import Chat
 from tests.checkpoints import SMOLLM2, from_hub
 

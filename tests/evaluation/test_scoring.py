@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from socialjax.data.questions import LETTERS, Question
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.sources import load_questions
 from socialjax.evaluation import intervals
 from socialjax.evaluation.responders import Response
 from socialjax.evaluation.scoring import answer_all, paired_gain, summarise

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 BREAKS = 10
 # Each stage by the first file that it writes.
-STAGES = {
+FIRST_FILES = {
     "social_r1": ["base/", "evals/base", "board/sft", "evals/warm", "board/heads", "checkpoints/best", "evals/grpo"],
     "savoir": [
         *("episodes", "base/", "board/sft", "futures/", "credits", "evals/warm", "checkpoints/best", "evals/grpo"),
@@ -26,7 +26,7 @@ STAGES = {
 
 def draw_moments(method, moments, rng):
     """One from each stage, and the rest from anywhere."""
-    starts = [next(index for index, moment in enumerate(moments) if name in moment) for name in STAGES[method]]
+    starts = [next(index for index, moment in enumerate(moments) if name in moment) for name in FIRST_FILES[method]]
     chosen = [rng.randrange(*stage) for stage in itertools.pairwise([*starts, len(moments)])]
     rest = [index for index in range(len(moments)) if index not in chosen]
     return sorted(chosen + rng.sample(rest, BREAKS - len(chosen)))
@@ -45,7 +45,7 @@ def broken_off(method, fault, folder, unbroken):
     assert_same_run(folder, expected)
 
 
-@pytest.mark.parametrize("method", STAGES)
+@pytest.mark.parametrize("method", FIRST_FILES)
 def test_killed_at_ten_random_moments(method, unbroken, tmp_path):
     for ended in broken_off(method, "kill", tmp_path, unbroken):
         assert ended.status == -signal.SIGKILL, ended.output

@@ -14,8 +14,8 @@ import pytest
 
 from socialjax.cli.main import main
 from socialjax.runtime import bucket, bucket_lock, outages
-from socialjax.runtime.boards import TensorBoard
 from socialjax.runtime.checkpoints import Checkpoints
+from socialjax.runtime.dashboards import TensorBoard
 from socialjax.runtime.errors import Unreachable, UserError
 from socialjax.runtime.files import append_lines, read_lines
 from socialjax.runtime.paths import as_path, children, remove_folder

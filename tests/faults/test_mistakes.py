@@ -9,9 +9,9 @@ import pytest
 from socialjax.cli.config import load_config
 from socialjax.model import policy, scratch
 from socialjax.runtime.run_folder import open_run
-from socialjax.training.opening import open_training
-from socialjax.training.reuse import GRPO, START
+from socialjax.stages.opening import open_training
 from tests.faults.runs import failure, train
+from tests.stages.plain import STAGES
 
 HOLDING = """
 import sys
@@ -56,8 +56,8 @@ def test_changed_data_is_refused_and_a_file_saved_again_is_not(tmp_path, capsys)
         data.write_text("".join(json.dumps(record) + "\n" for record in records))
 
     def start():
-        with open_training(load_config("social_r1:tiny", argv[3:]).to_dict(), tmp_path / "run", [START, GRPO]) as run:
-            (run.folder / "metrics.jsonl").touch()
+        with open_training(load_config("social_r1:tiny", argv[3:]).to_dict(), tmp_path / "run", STAGES) as folder:
+            (folder / "metrics.jsonl").touch()
 
     data = tmp_path / "questions.jsonl"
     argv = train("social_r1", tmp_path / "run", **{"data.train": data})

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from socialjax.cli.main import main
-from socialjax.data.sources import load_questions
+from socialjax.envs.questions.sources import load_questions
 from socialjax.model.chat import Chat
 from socialjax.model.policy import PolicySettings, load_policy
 from socialjax.runtime.errors import UserError

@@ -27,10 +27,10 @@ main(sys.argv[1:])
 """
 TWO_STEPS = """
 import sys
-from socialjax.runtime import boards
+from socialjax.runtime import dashboards
 from socialjax.runtime.run_folder import open_run
-boards._SECONDS_FOR_WANDB = 2
-with open_run(sys.argv[1], {}, "cpu") as folder, boards.WeightsAndBiases("project", folder) as wandb:
+dashboards._SECONDS_FOR_WANDB = 2
+with open_run(sys.argv[1], {}, "cpu") as folder, dashboards.WeightsAndBiases("project", folder) as wandb:
     for step in (1, 2):
         wandb.write("sft", step, {"loss": 1.0})
 """

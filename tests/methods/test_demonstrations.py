@@ -8,25 +8,26 @@ import types
 import numpy as np
 import pytest
 
+from socialjax import train
 from socialjax.cli.config import load_config
 from socialjax.data.questions import LETTERS, Question
-from socialjax.data.sources import load_questions, training_split
-from socialjax.evaluation import scoring, sip
-from socialjax.evaluation.answers import is_right, read_answer
-from socialjax.evaluation.prompting import Prompting
+from socialjax.envs.questions.answers import is_right, read_answer
+from socialjax.envs.questions.prompting import Prompting
+from socialjax.envs.questions.reordering import reordered, reordered_with_reasoning
+from socialjax.envs.questions.sources import load_questions, training_split
+from socialjax.evaluation import scoring, sip, summary
 from socialjax.evaluation.responders import Response
-from socialjax.methods.social_r1 import demonstrations, own_words, pairs, summary, teacher, train
+from socialjax.methods.social_r1 import demonstrations, own_words, pairs, teacher
 from socialjax.methods.social_r1.datasets import Datasets
 from socialjax.methods.social_r1.names import names
-from socialjax.methods.social_r1.reordering import reordered, reordered_with_reasoning
-from socialjax.methods.social_r1.rewards import Sample, outcome
+from socialjax.methods.social_r1.rewards import outcome
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.methods.social_r1.terms import prepare_terms
 from socialjax.model.chat import Chat
 from socialjax.model.policy import PolicySettings, load_policy
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_lines, write_json, write_lines
-from socialjax.training.stage import Run
+from socialjax.stages import Job, QuestionStages, Sample
 from tests import mock_server
 from tests.checkpoints import from_hub
 from tests.mock_server import MockServer, prompt_of
@@ -57,6 +58,11 @@ SMALL = {
 }
 
 
+def datasets(config):
+    questions = QuestionStages(Job(config))
+    return Datasets.of(questions, Settings.from_config(config)), questions.environment.tasks("validation")
+
+
 def config_for(tmp_path, source="stories", **fields):
     """On a user's file, which has no reasoning."""
     bare = [dataclasses.replace(one, reasoning=None, meta={}) for one in load_questions(f"{source}:train", limit=30)]
@@ -68,7 +74,7 @@ def config_for(tmp_path, source="stories", **fields):
 
 
 def test_a_file_without_reasoning_gives_the_warm_start_and_the_heads(tmp_path):
-    results = train(config_for(tmp_path), tmp_path / "run")
+    results = train(config_for(tmp_path), tmp_path / "run").results
     questions = {question.id: question for question in load_questions(str(tmp_path / "mine.jsonl"))}
     written = read_lines(tmp_path / "run" / "demonstrations.jsonl")
     assert len(written) == 12
@@ -98,9 +104,9 @@ def test_a_choice_is_practised_in_the_tokens_that_a_whole_reply_has_for_it(quest
 )
 def test_choices_are_training_questions_and_a_teacher_replaces_them(tmp_path, fields, count):
     config = config_for(tmp_path, **fields, **{"demonstrations.choices": 100, "eval.validation_size": 4})
-    data = Datasets.from_config(config, Settings.from_config(config))
-    assert data.validation and len(data.examples) == max(count - len(data.validation), 0)
-    assert {question.id for question in data.examples}.isdisjoint(question.id for question in data.validation)
+    data, validation = datasets(config)
+    assert validation and len(data.examples) == max(count - len(validation), 0)
+    assert {question.id for question in data.examples}.isdisjoint(question.id for question in validation)
 
 
 def test_a_served_teacher_is_asked_until_it_is_right_and_never_again(tmp_path):
@@ -145,8 +151,7 @@ def test_a_judge_that_is_always_cut_off_ends_the_run_and_names_its_limit(tmp_pat
         config = config_for(tmp_path, **fields, **{"reward.weights.content": 0})
         settings = Settings.from_config(config)
         write_json(tmp_path / "config.json", {"config": config.to_dict()})
-        judge = settings.judge.open(tmp_path, None)
-        terms = prepare_terms(Run(tmp_path, 0, 1), None, settings, None, None, lambda: judge)
+        terms = prepare_terms(QuestionStages(Job(config, tmp_path)), settings, None)
         with pytest.raises(UserError, match="Nothing was scored.*limit of 7 tokens"):
             terms["structure"]([Sample(GIFT, "", [], GIFT.reasoning, GIFT.gold, True)])
 
@@ -161,14 +166,14 @@ def test_a_judge_decides_the_outcome_of_open_answers_that_do_not_match():
 def test_a_teacher_that_nothing_asks_is_refused():
     config = load_config("social_r1:tiny", ["--config.teacher.model=some/model"])
     with pytest.raises(UserError, match="no question needs its reasoning"):
-        Datasets.from_config(config, Settings.from_config(config))
+        datasets(config)
 
 
 def test_the_warm_start_never_sees_validation_questions_from_another_file(tmp_path):
     write_lines(tmp_path / "reasoned.jsonl", [one.to_json() for one in load_questions("stories:train", limit=30)])
     config = config_for(tmp_path, **{"data.warm_start": tmp_path / "reasoned.jsonl", "eval.validation_size": 4})
-    data = Datasets.from_config(config, Settings.from_config(config))
-    assert len(data.validation) == 4 and not data.unreasoned
+    data, validation = datasets(config)
+    assert len(validation) == 4 and not data.unreasoned
     assert {question.story for question in data.reasoned} == {question.story for question in data.train}
 
 
@@ -177,7 +182,7 @@ def test_reasoning_without_stages_is_refused_for_the_heads_even_beside_a_blank(t
     rows = read_lines(tmp_path / "mine.jsonl")
     write_lines(tmp_path / "mine.jsonl", [rows[0], *(row | {"reasoning": "It is plain."} for row in rows[1:])])
     with pytest.raises(UserError, match="Only 0 of the 29 reasonings"):
-        Datasets.from_config(config, Settings.from_config(config))
+        datasets(config)
 
 
 def test_open_stories_are_the_same_stories():

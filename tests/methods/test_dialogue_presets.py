@@ -4,8 +4,9 @@ import pytest
 
 from socialjax.cli.config import load_config
 from socialjax.data.episodes import to_json
-from socialjax.methods.common.settings import Settings
 from socialjax.runtime.files import read_lines, write_lines
+from socialjax.stages import Job
+from socialjax.stages.roles import Roles
 from tests.checkpoints import random_qwen
 from tests.methods.negotiators import TALK, metrics, train
 
@@ -43,4 +44,4 @@ def test_tsr(shrunk, tmp_path):
 @pytest.mark.parametrize("method", ["savoir", "tsr"])
 def test_colab_needs_no_judge(method):
     config = load_config(f"{method}:colab")
-    assert Settings.from_config(config).judge is None and config.data.train == "negotiation:train"
+    assert Roles(Job(config)).judge is None and config.data.train == "negotiation:train"

@@ -4,18 +4,20 @@ import re
 
 import pytest
 
+from socialjax import train
 from socialjax.cli.config import load_config
 from socialjax.data.questions import Question
-from socialjax.data.sources import load_questions
-from socialjax.evaluation.prompting import Prompting
-from socialjax.methods.social_r1 import sip_heads, structure, train
+from socialjax.envs.questions.environment import Questions
+from socialjax.envs.questions.prompting import Prompting
+from socialjax.envs.questions.sources import load_questions
+from socialjax.methods.social_r1 import sip_heads, structure
 from socialjax.methods.social_r1.rewards import combine, score_terms
-from socialjax.methods.social_r1.rollout import read_samples
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.chat import Chat
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_lines
 from socialjax.sampling.generate import Completion
+from socialjax.stages.questions import read_samples
 from socialjax.training import heads
 from tests.checkpoints import assemble_qwen, from_hub, random_qwen
 
@@ -63,7 +65,9 @@ def score(settings, chat, questions, texts=None):
     replies = [chat.reply(text) for text in texts or map(settings.prompting.sound_reply, questions)]
     assert max(map(len, replies)) <= settings.sampler.max_new_tokens
     groups = [[Completion(tokens, [0.0] * len(tokens), truncated=False)] for tokens in replies]
-    samples = read_samples(chat, settings.prompting, questions, groups)
+    samples = [
+        read_samples(chat, Questions(settings.prompting), *pair)[0] for pair in zip(questions, groups, strict=True)
+    ]
     return score_terms(samples, settings.window, {"structure": structure.by_rule})
 
 
@@ -103,7 +107,7 @@ def test_the_papers_reward_falls_with_a_misread_cue_in_thinking_without_labels(t
 
     monkeypatch.setattr(heads, "score", only_the_cue_head_objects)
     group = [Completion(chat.reply(text), [], truncated=False) for text in texts]
-    samples = read_samples(chat, settings.prompting, [QUESTION], [group])
+    samples = read_samples(chat, Questions(settings.prompting), QUESTION, group)
     terms = score_terms(samples, settings.window, {"content": sip_heads.content(None, 1)})
     assert terms["content"] == pytest.approx([1, 0.75], abs=1e-3)
     assert combine(terms, settings.weights, tau=1) == pytest.approx([3, 2.75], abs=1e-3)
@@ -146,7 +150,7 @@ def train_shrunk(name, workdir, qwen, **changes):
     fields |= {"heads.steps": 1, "heads.batch_size": 1, "grpo.steps": 1, "grpo.prompts": 2}
     fields |= {"eval.limit": 2, "eval.validation_size": 2, "eval.batch_size": 2}
     overrides = [f"--config.{field}={value}" for field, value in (fields | changes).items()]
-    return train(load_config(f"social_r1:{name}", overrides), workdir)
+    return train(load_config(f"social_r1:{name}", overrides), workdir).results
 
 
 def test_qwen3_8b_runs_with_a_small_random_model_in_each_role(small_qwen3, tmp_path, caplog):

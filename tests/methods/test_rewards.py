@@ -5,12 +5,13 @@ import pytest
 
 from socialjax.cli.config import load_config
 from socialjax.data.questions import Question
-from socialjax.evaluation.answers import read_reply
-from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Sample, combine, repetition, score_terms
+from socialjax.envs.questions.answers import read_reply
+from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, combine, repetition, score_terms
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.methods.social_r1.structure import structure_by_rule
 from socialjax.runtime.errors import UserError
 from socialjax.sampling.generate import Completion
+from socialjax.stages import Sample
 from socialjax.training.groups import Group, describe
 
 QUESTION = Question("q", "Ann leaves. Bo moves her key to the bag.", "Where will Ann look?", ("bag", "box"), "B")

@@ -3,12 +3,12 @@ import types
 import numpy as np
 import pytest
 
-from socialjax.data.sources import load_questions
 from socialjax.data.stories.perturb import CONTENT_FAULTS
+from socialjax.envs.questions.answers import read_reply
+from socialjax.envs.questions.sources import load_questions
 from socialjax.evaluation import sip
-from socialjax.evaluation.answers import read_reply
 from socialjax.methods.social_r1 import pairs, ratings, sip_heads, structure
-from socialjax.methods.social_r1.rewards import Sample
+from socialjax.stages import Sample
 from socialjax.training import heads
 
 

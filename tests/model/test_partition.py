@@ -16,7 +16,7 @@ from socialjax.plan.slices import SLICES, devices_of
 from socialjax.rl.update import Optimizer
 from socialjax.runtime.mesh import make_mesh
 from socialjax.training import heads
-from socialjax.training.stage import Run, Schedule
+from socialjax.training.loop import Schedule, Workspace
 
 
 def on_sixteen_devices():
@@ -38,7 +38,7 @@ def on_reordered_devices(folder):
     for where in (None, mesh):
         scorer = heads.load_scorer(Path(folder, "base"), settings, 1, where, surprise=False)
         example = [3, 4], heads.Text(0, "hello"), 1.0
-        run, schedule = Run(Path(folder, str(len(values))), 0, 2), Schedule(2, 2, 1, Optimizer(0.01))
+        run, schedule = Workspace(Path(folder, str(len(values))), 0, 2), Schedule(2, 2, 1, Optimizer(0.01))
         scorer = heads.learn_targets(run, scorer, schedule, [0, 1], lambda _, example=example: example)
         values.append(heads.score(scorer, ["hello"], [[text := heads.Text(0, "world")]], 1)[0][text])
     assert dict(scorer.model.mesh.shape) == {"fsdp": 2, "tp": 2}

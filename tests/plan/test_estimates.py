@@ -37,9 +37,9 @@ def test_hours_follow_the_steps_and_decoding_is_bound_by_the_memory():
     def grpo(steps):
         planned = workload("savoir:colab", **{"grpo.steps": steps})
         stages = {stage["name"]: stage for stage in estimate(planned, TPU, compiled=False)["stages"]}
-        assert {"sft", "credit", "heads", "grpo", "evaluation"} <= stages.keys()
+        assert {"sft", "credit", "heads", "grpo", "validation"} <= stages.keys()
         assert all(stage["flops"] and stage["estimated_hours"] for stage in stages.values())
-        return stages["grpo"]["estimated_hours"], next(one for one in planned.stages if one.name == "grpo")
+        return stages["grpo"]["estimated_hours"], next(one for one in planned if one.name == "grpo")
 
     (short, stage), (long, _) = grpo(10), grpo(30)
     assert long == pytest.approx(3 * short)
@@ -53,7 +53,7 @@ def test_hours_follow_the_steps_and_decoding_is_bound_by_the_memory():
 @pytest.mark.parametrize("remat", [False, True])
 def test_the_formula_is_near_what_the_compiler_assigns_on_a_cpu(remat):
     fields = {"model.scratch.layers": 8, "model.scratch.width": 256, "model.dtype": "float32", "model.remat": remat}
-    [stage] = [one for one in workload("social_r1:tiny", **fields).stages if one.name == "grpo"]
+    [stage] = [one for one in workload("social_r1:tiny", **fields) if one.name == "grpo"]
     for call in (call for call in stage.calls if call.name in ("gradient", "read prompts")):
         counted = compiler._compile(call.program.lower(*call.arguments), shapes.bytes_per_chip(call.arguments), TPU)
         assert 0.5 < call.working / counted.size < 2

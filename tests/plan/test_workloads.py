@@ -1,11 +1,11 @@
 """What `plan` takes a run to be, on CPU devices and against real runs."""
 
-import importlib
 import math
 
 import jax
 import pytest
 
+from socialjax.api.configs import stages_of
 from socialjax.cli.config import load_config
 from socialjax.model import flops
 from socialjax.model.policy import PolicySettings
@@ -16,6 +16,8 @@ from socialjax.plan.published import PUBLISHED
 from socialjax.plan.slices import GIB, Slice
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.mesh import make_mesh
+from socialjax.stages import Job
+from socialjax.stages.running import costs
 from tests.methods.negotiators import flags
 
 # The totals of the models' safetensors files, with a tied head counted once.
@@ -30,7 +32,7 @@ WEIGHTS = {
 
 def workload(spec, **fields):
     config = load_config(spec, flags(fields))
-    return importlib.import_module(f"socialjax.methods.{config.method}.workload").workload(config, make_mesh())
+    return costs(stages_of(Job(config)))
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -53,7 +55,7 @@ def test_a_short_forward_pass_costs_twice_the_weights_for_each_token():
     ],
 )
 def test_the_real_programs_accept_the_planned_arguments(spec, fields):
-    calls = [call for stage in workload(spec, **fields).stages for call in stage.calls]
+    calls = [call for stage in workload(spec, **fields) for call in stage.calls]
     assert {"gradient", "optimiser step"} < {call.name for call in calls}
     assert all(jax.tree.leaves(call.program.eval_shape(*call.arguments)) for call in calls)
 
@@ -82,8 +84,8 @@ def test_working_memory_decides_and_compiling_stops_at_the_first_program_too_lar
 def test_a_judge_on_a_server_takes_no_memory_and_as_many_calls():
     local = workload("savoir:qwen2.5-7b", **{"partner.model": ""})
     served = workload("savoir:qwen2.5-7b", **{"partner.model": "", "judge.url": "http://127.0.0.1:1/v1"})
-    assert local.counts == served.counts and sum(count.judge_calls for count in local.counts)
-    assert local.stages[-1].resident["judge"] and not served.stages[-1].resident["judge"]
+    assert [cost[3:] for cost in local] == [cost[3:] for cost in served] and sum(cost.judge_calls for cost in local)
+    assert local[-1].resident["judge"] and not served[-1].resident["judge"]
 
 
 def test_an_unknown_slice_is_refused_with_a_suggestion():

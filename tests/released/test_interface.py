@@ -10,8 +10,8 @@ from pathlib import Path
 import socialjax
 from socialjax.cli.main import make_parser
 from socialjax.data.questions import Question
-from socialjax.methods.social_r1.rewards import Sample
 from socialjax.runtime.run_folder import flatten
+from socialjax.stages import Sample
 
 METHODS = ("social_r1", "savoir", "tsr")
 MANUAL = Path(__file__).parents[2] / "docs" / "interface.md"

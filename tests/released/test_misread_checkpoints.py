@@ -15,13 +15,12 @@ from socialjax.model.huggingface import read_architecture, was_misread
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, write_json
 from socialjax.runtime.run_folder import read_config
+from socialjax.stages.opening import open_training
 from socialjax.training import first_release
-from socialjax.training.opening import open_training
-from socialjax.training.reuse import GRPO, SFT, START
 from tests.released.record import logits
+from tests.stages.plain import STAGES
 
 FORMAT = Path(__file__).with_name("format-1")
-STAGES = [START, SFT, GRPO]
 
 
 @pytest.fixture

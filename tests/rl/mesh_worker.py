@@ -21,7 +21,7 @@ from socialjax.runtime.checkpoints import Checkpoints  # noqa: E402
 from socialjax.runtime.mesh import make_mesh  # noqa: E402
 from socialjax.sampling.choice import SamplerSettings  # noqa: E402
 from socialjax.sampling.generate import generate  # noqa: E402
-from socialjax.training.stage import draw  # noqa: E402
+from socialjax.training.loop import draw  # noqa: E402
 from tests.small import GROUP, mean_gradient, ragged_groups, small_model  # noqa: E402
 
 mesh = make_mesh(int(tp))

@@ -10,7 +10,7 @@ import pytest
 from socialjax.runtime.checkpoints import Checkpoints
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import generate
-from socialjax.training.stage import draw
+from socialjax.training.loop import draw
 from tests.small import GROUP, mean_gradient, ragged_groups, small_model
 
 

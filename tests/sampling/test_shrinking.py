@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from socialjax.runtime.mesh import make_mesh
-from socialjax.sampling import kept, sampler, shrinking
-from socialjax.sampling.beginnings import common_beginnings
+from socialjax.sampling import dialogue_cache, sampler, shrinking
 from socialjax.sampling.choice import SamplerSettings
+from socialjax.sampling.dialogue_cache import DialogueCache, lay_out
 from socialjax.sampling.generate import Prompts
-from socialjax.sampling.kept import KeptCache, lay_out
+from socialjax.sampling.prefixes import common_prefixes
 from tests.sampling.test_generate import ENDS, MODEL, SHAPES, assert_same
 
 SETTINGS = SamplerSettings(max_new_tokens=40)
@@ -31,7 +31,7 @@ def weights():
 
 def turns(model):
     """Of 16 dialogues, three go on. Then one of the others comes back in their place, and then all do."""
-    cache, histories, said = KeptCache(*lay_out(model, weights()), 8), [[3 + row // 2] * 5 for row in range(16)], []
+    cache, histories, said = DialogueCache(*lay_out(model, weights()), 8), [[3 + row // 2] * 5 for row in range(16)], []
     cache.read(dict(enumerate(histories[::2])))
     cache.fork(2)
     for rows in ([0], range(16), [2, 7, 13], [7, 13], [4, 13], range(16)):
@@ -46,7 +46,7 @@ def check_dialogues(tp=None):
     whole, model = turns(MODEL), dataclasses.replace(MODEL, mesh=tp and make_mesh(tp), parent=None)
     with (
         mock.patch.multiple(shrinking, _LEAST_WEIGHTS_TIMES_TOKENS=0, _SIZES=(2,)),
-        mock.patch.object(kept, "keep_places", wraps=kept.keep_places) as keep_places,
+        mock.patch.object(kept, "keep_places", wraps=dialogue_cache.keep_places) as keep_places,
     ):
         assert_same(whole, turns(model))
     assert [call.args[2].size for call in keep_places.call_args_list] == [4, 4, 16]
@@ -58,7 +58,7 @@ def check_beginnings(tp=None):
     prompts = {row: stems[row % 2] + random.integers(3, 19, row + 1).tolist() for row in range(2, 15)} | {0: [4]}
 
     def said(model):
-        cache = KeptCache(*lay_out(model, weights()), 16)
+        cache = DialogueCache(*lay_out(model, weights()), 16)
         cache.read(prompts)
         written = cache.generate(prompts, {row: (row,) for row in prompts}, SamplerSettings(4), ENDS)
         return list(written.values()), cache.tokens_read
@@ -103,7 +103,7 @@ def test_dropping_ended_dialogues_changes_no_turn():
     check_dialogues()
 
 
-def test_common_beginnings_are_read_once_and_change_no_turn():
+def test_common_prefixes_are_read_once_and_change_no_turn():
     check_beginnings()
 
 
@@ -112,7 +112,7 @@ def test_every_row_has_a_reader_of_its_beginning_on_its_device():
     for _ in range(100):
         rows = random.permutation(24)[: random.integers(1, 25)].tolist()
         prompts = {row: np.repeat(random.integers(0, 2, 5), 20)[: random.integers(1, 100)].tolist() for row in rows}
-        end, readers = common_beginnings(prompts, rows_per_device=8)
+        end, readers = common_prefixes(prompts, rows_per_device=8)
         assert readers.keys() == prompts.keys() and np.bincount([one // 8 for one in set(readers.values())]).max() <= 2
         for row, reader in readers.items():
             beginning = prompts[row][:-end]

@@ -7,7 +7,7 @@ import pytest
 from socialjax.judges.roles import JudgeSettings
 from socialjax.runtime.reply_cache import note_owners
 from socialjax.runtime.seeds import key_data
-from socialjax.training.seats import judged_file
+from socialjax.training.roles import judged_file
 
 URL, OTHER = "http://127.0.0.1:8000/v1", "http://127.0.0.1:8001/v1"  # neither is called
 

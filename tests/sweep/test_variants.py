@@ -8,7 +8,7 @@ import pytest
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.cli.sweep_variants import grid
-from socialjax.methods.savoir.credit import CreditSettings
+from socialjax.methods.savoir.settings import CreditSettings
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.methods.tsr.settings import RewardSettings
 from socialjax.runtime.sweep_folder import Sweep

@@ -18,7 +18,7 @@ from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import generate
 from socialjax.training.groups import Group
 from socialjax.training.grpo import GrpoSettings, learn, reinforce
-from socialjax.training.stage import Learner, Run, Validation, draw
+from socialjax.training.loop import Learner, Validation, Workspace, draw
 from tests.small import small_model
 
 SAMPLER = SamplerSettings(8, temperature=0.7)
@@ -53,7 +53,7 @@ def rollout(policy, step, round_=0, stopwatch=None, reward=evenness):
 
 def train(folder, policy=None, collect=rollout, validation=None, **changes):
     settings = dataclasses.replace(SETTINGS, **changes)
-    policy = reinforce(Run(folder, 0, 100), policy or new_policy(), settings, SAMPLER, collect, validation)
+    policy = reinforce(Workspace(folder, 0, 100), policy or new_policy(), settings, SAMPLER, collect, validation)
     lines = read_lines(folder / "metrics.jsonl")
     return policy, [
         {name: value for name, value in line.items() if not name.startswith(("seconds/", "speed/"))} for line in lines
@@ -120,7 +120,7 @@ def test_the_best_checkpoint_is_kept(tmp_path):
         return {"accuracy": next(scores)}
 
     policy, metrics = train(tmp_path, validation=Validation(2, measure, "accuracy"))
-    best = Run(tmp_path, 0, 1).checkpoints("best")
+    best = Workspace(tmp_path, 0, 1).checkpoints("best")
     assert best.steps() == [2] and [line.get("validation/accuracy") for line in metrics] == [None, 0.9, None, 0.5]
     jax.tree.map(np.testing.assert_array_equal, best.restore(2, "weights", policy.trainable), seen[1])
 
@@ -131,7 +131,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(tmp_pa
     broken = broken.with_weights(jax.tree.map(lambda x: x * jnp.nan, broken.variables))  # the reference, on a resume
     with pytest.raises(UserError, match="not finite at grpo step 2"):
         train(tmp_path, broken)
-    assert Run(tmp_path, 0, 1).checkpoints("grpo").steps() == [1]
+    assert Workspace(tmp_path, 0, 1).checkpoints("grpo").steps() == [1]
 
 
 def test_later_steps_compile_nothing(tmp_path, caplog):

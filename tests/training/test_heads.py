@@ -13,7 +13,7 @@ from socialjax.rl.preferences import bradley_terry
 from socialjax.rl.update import Optimizer
 from socialjax.training import heads
 from socialjax.training.heads import Pair, Preferences, Text
-from socialjax.training.stage import Run, Schedule
+from socialjax.training.loop import Schedule, Workspace
 
 WORDS = ["red", "blue", "green", "pink"]
 
@@ -75,6 +75,8 @@ def test_heads_learn_to_read_the_context_and_may_disagree(scorer, tmp_path):
         return Preferences(f"It is {word}.", [*pairs, Pair(Text(1, others[0]), Text(1, word), "other")])
 
     items = [item(word) for word in WORDS]
-    trained = heads.learn_preferences(Run(tmp_path, 0, 1000), scorer, Schedule(150, 4, 4, Optimizer(5e-3)), [items])
+    trained = heads.learn_preferences(
+        Workspace(tmp_path, 0, 1000), scorer, Schedule(150, 4, 4, Optimizer(5e-3)), [items]
+    )
     margins = [margin for _, _, margin in heads.margins(trained, items, 4)]
     assert len(margins) == 16 and min(margins) > 0

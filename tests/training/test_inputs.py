@@ -15,12 +15,10 @@ from socialjax.runtime.checkpoints import Checkpoints
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import write_json
 from socialjax.runtime.run_folder import read_config
-from socialjax.training import digests, inputs, opening
-from socialjax.training.opening import open_training
-from socialjax.training.reuse import GRPO, SFT, START
+from socialjax.stages.opening import open_training
+from socialjax.training import digests, inputs
 from socialjax.training.saved import check_base
-
-STAGES = [START, SFT, GRPO._replace(fields=("grpo.*", "reward.*"))]
+from tests.stages.plain import STAGES, opening
 
 
 @pytest.fixture
@@ -32,9 +30,9 @@ def start(tmp_path, monkeypatch):
     def started(name="run", method="social_r1", **fields):
         flags = [f"--config.{field.replace('__', '.')}={value}" for field, value in fields.items()]
         config = load_config(f"{method}:tiny", flags, tmp_path / name)
-        with open_training(config.to_dict(), tmp_path / name, STAGES) as run:
+        with open_training(config.to_dict(), tmp_path / name, STAGES) as folder:
             for path in ("base", "checkpoints/sft", "rollouts"):
-                (run.folder / path).mkdir(parents=True, exist_ok=True)
+                (folder / path).mkdir(parents=True, exist_ok=True)
         return tmp_path / name
 
     return started

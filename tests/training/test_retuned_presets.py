@@ -12,14 +12,15 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, write_json
 from socialjax.runtime.run_folder import flatten
 from socialjax.runtime.sweep_folder import Sweep
+from socialjax.stages.opening import open_training
+from socialjax.stages.sharing import departures
 from socialjax.training import presets
-from socialjax.training.opening import open_training
-from socialjax.training.reuse import GRPO, START, departures
+from tests.stages.plain import STAGES
 
 
 def start(folder, *flags, spec="tsr:tiny"):
     config = load_config(spec, [f"--config.{flag}" for flag in flags], folder)
-    with open_training(config.to_dict(), folder, [START, GRPO]):
+    with open_training(config.to_dict(), folder, STAGES):
         (folder / "rollouts").mkdir(exist_ok=True)
     return config
 

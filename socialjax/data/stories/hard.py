@@ -4,7 +4,7 @@ import functools
 import random
 from typing import NamedTuple
 
-from socialjax.data.questions import LETTERS, STAGES, Question
+from socialjax.data.questions import LETTERS, SIP_STAGES, Question
 from socialjax.data.stories import plots
 from socialjax.data.stories.quizzes import DIMENSIONS, Quiz
 from socialjax.data.stories.scenes import Scene, capitalise, cues, narrate
@@ -119,7 +119,7 @@ def _write_twins(split: str, pair: int) -> list[Question]:
                 answer=LETTERS[order.index(case.answer)],
                 category=dimension,
                 cluster=ids[0],
-                reasoning="\n".join(f"{label}: {stage}" for label, stage in zip(STAGES, stages, strict=True)),
+                reasoning="\n".join(f"{label}: {stage}" for label, stage in zip(SIP_STAGES, stages, strict=True)),
                 meta={"twin": ids[1 - side], "order": quiz.order, "wrong_stages": wrong},
             )
         )

@@ -4,7 +4,7 @@ import dataclasses
 import random
 import re
 
-from socialjax.data.questions import LETTERS, STAGES, Question
+from socialjax.data.questions import LETTERS, SIP_STAGES, Question
 from socialjax.runtime.errors import UserError
 
 CONTENT_FAULTS = ("misread_cue", "wrong_state", "wrong_goal", "wrong_response")  # one for each stage
@@ -38,11 +38,11 @@ def corruptions(question: Question) -> dict[str, str]:
     text for each stage, which every generated story has.
     """
     lines = (question.reasoning or "").splitlines()
-    if tuple(line.partition(": ")[0] for line in lines) != STAGES:
-        raise UserError(f"Question {question.id} has no reasoning to corrupt. Give it a line for each of {STAGES}.")
+    if tuple(line.partition(": ")[0] for line in lines) != SIP_STAGES:
+        raise UserError(f"Question {question.id} has no reasoning to corrupt. Give it a line for each of {SIP_STAGES}.")
     rng = random.Random(f"corruptions/{question.id}")
     faulty = {
-        fault: [*lines[:stage], f"{STAGES[stage]}: {text}", *lines[stage + 1 :]]
+        fault: [*lines[:stage], f"{SIP_STAGES[stage]}: {text}", *lines[stage + 1 :]]
         for stage, (fault, text) in enumerate(zip(CONTENT_FAULTS, question.meta.get("wrong_stages", ()), strict=False))
     }
     skipped, swapped = rng.randrange(3), rng.randrange(3)

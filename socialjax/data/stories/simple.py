@@ -4,7 +4,7 @@ import dataclasses
 import random
 import zlib
 
-from socialjax.data.questions import LETTERS, STAGES, Question
+from socialjax.data.questions import LETTERS, SIP_STAGES, Question
 from socialjax.data.stories.world import World
 
 PEOPLE = ("Anna", "Ben", "Emma", "Jack", "Kate", "Leo", "Lucy", "Mary", "Max", "Rose", "Sam", "Tom")
@@ -98,6 +98,6 @@ def _draw(rng: random.Random, split: str, index: int, easy: bool) -> Question:
         answer=LETTERS[options.index(belief)],
         category=category,
         cluster=f"stories-{split}-{index}",
-        reasoning="\n".join(f"{label}: {text}" for label, text in zip(STAGES, stages(belief, thing), strict=True)),
+        reasoning="\n".join(f"{label}: {text}" for label, text in zip(SIP_STAGES, stages(belief, thing), strict=True)),
         meta={"wrong_stages": stages(first if belief == second else second, unwanted)} | order,
     )

@@ -1,5 +1,5 @@
 """SAVOIR (arXiv 2604.18982): each utterance's Shapley share of the expected outcome trains a reward model for GRPO."""
 
-from socialjax.methods.savoir.pipeline import train
+from socialjax.methods.savoir.pipeline import recipe
 
-__all__ = ["train"]
+__all__ = ["recipe"]

@@ -1,21 +1,19 @@
 """Credit for each utterance: the paper's, its two ablations, and Sotopia-RL's two baselines."""
 
-import dataclasses
 import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from ml_collections import ConfigDict
 
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import FORMAT_VERSION, Episode, Scores
 from socialjax.methods.savoir import direct
 from socialjax.methods.savoir.histories import history, utterances
-from socialjax.methods.savoir.utility import PerUtterance, Utility, rescale, rescale_errors
+from socialjax.methods.savoir.settings import CreditSettings
+from socialjax.methods.savoir.utility import PerUtterance, rescale, rescale_errors
 from socialjax.methods.savoir.values import Values
-from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.seeds import seed_of
 from socialjax.shapley import estimators
@@ -23,53 +21,9 @@ from socialjax.training.reward_model import Credited
 
 log = logging.getLogger(__name__)
 
-METHODS = ("savoir", "expected_utility", "shapley", "uniform", "direct")
-
 _PART = 512  # sides whose futures are in memory at one time
 
 _Estimate = tuple[PerUtterance, PerUtterance]  # figures and their standard errors
-
-
-@dataclasses.dataclass(frozen=True)
-class CreditSettings:
-    utility: Utility
-    method: str
-    estimator: str
-    budget: int | None  # coalitions for each side; None is the paper's
-    rollouts: int
-    rescale: str
-    batch_size: int
-    max_failed: float  # the share of sides without credits that training puts up with
-
-    @classmethod
-    def from_config(cls, config: ConfigDict) -> "CreditSettings":
-        fields = config.credit.to_dict()
-        require_one_of(METHODS, "credit.method", fields["method"])
-        require_one_of(estimators.ESTIMATORS, "credit.estimator", fields["estimator"])
-        require_one_of(("dialogue", "data"), "credit.rescale", fields["rescale"])
-        counts = {name: fields[name] for name in ("episodes", "budget", "rollouts", "batch_size")}
-        require_at_least(1, "credit.", **{name: count for name, count in counts.items() if count is not None})
-        if fields["method"] == "direct" and not config.judge.model:
-            raise UserError("credit.method=direct has a judge rate each utterance. Set judge.model.")
-        require_at_least(0, "credit.", max_failed=fields["max_failed"])
-        del fields["episodes"]
-        return cls(Utility(config.reward.weights.to_dict()), **fields)
-
-    def check_budget(self, episodes: Sequence[Episode]) -> None:
-        most = max(len(utterances(episode, seat)) for episode in episodes for seat in episode.seats)
-        if most and self.method in ("savoir", "shapley"):
-            budget = self.budget or estimators.paper_budget(most)
-            try:
-                estimators.check_budget(most, budget, self.estimator)
-            except UserError as error:
-                raise UserError(
-                    f"credit.budget is {budget}, and a side has {most} utterances, each a player: {error} "
-                    "data.max_turns shortens the episodes."
-                ) from None
-
-    @property
-    def futures(self) -> int:
-        return self.rollouts if self.method in ("savoir", "expected_utility") else 0
 
 
 class Attribution(NamedTuple):
@@ -108,7 +62,7 @@ class _Game(NamedTuple):
 def attribute(episodes: Sequence[Episode], values: Values, settings: CreditSettings) -> list[Attribution]:
     """For each seat under evaluation that spoke."""
     games = [
-        _Game(episode, seat, _coalitions(count, seed_of(values.seed, "coalitions", episode.id, seat), settings))
+        _Game(episode, seat, _coalitions(count, seed_of(values.job.seed, "coalitions", episode.id, seat), settings))
         for episode in episodes
         for seat in episode.seats
         if (count := len(utterances(episode, seat)))
@@ -118,7 +72,7 @@ def attribute(episodes: Sequence[Episode], values: Values, settings: CreditSetti
     outcomes: list[list[list[Scores]]] = []
     found: list[_Estimate] = []
     for index, part in enumerate(parts):
-        scores = iter(values.scores(_histories(part), settings.futures, index, progress))
+        scores = iter(values.scores(_histories(part), index, progress))
         by_game = [[next(scores) for _ in game.coalitions] for game in part]
         if settings.method == "direct":
             outcomes += by_game
@@ -159,7 +113,7 @@ def _histories(games: Sequence[_Game]) -> list[Episode]:
 
 def _announce(parts: Sequence[Sequence[_Game]], values: Values, settings: CreditSettings) -> Progress:
     games = [game for part in parts for game in part]
-    costs = [values.cost(_histories(part), settings.futures, index) for index, part in enumerate(parts)]
+    costs = [values.cost(_histories(part), index) for index, part in enumerate(parts)]
     rollouts, calls, saved = np.sum([(0, 0, 0), *costs], axis=0).tolist()
     log.info(
         "Credit by %s, with the utility %s.", settings.method, settings.utility.describe([g.episode for g in games])

@@ -6,21 +6,18 @@ import numpy as np
 from jaxtyping import Float
 
 from socialjax.data.episodes import Episode, Scores
-from socialjax.dialogue import judging
-from socialjax.dialogue.views import judges_case
 from socialjax.judges import Dimension, Rubric
+from socialjax.judges.episodes import dimensions, judges_case
 from socialjax.methods.savoir.histories import utterances
 from socialjax.methods.savoir.utility import Utility, rescale
 from socialjax.methods.savoir.values import Values
-from socialjax.runtime.files import append_lines, read_lines
+from socialjax.runtime.files import read_lines
+from socialjax.runtime.resumable import work_through
 from socialjax.runtime.seeds import key_data
-from socialjax.training.seats import judged_file
+from socialjax.training.roles import judged_file
 
 _MOST = 3
-_MEANINGS = {dimension.name: dimension.question for dimension in judging.DIMENSIONS} | {
-    "points": "earns points",
-    "partner_points": "lets the other earn points",
-}
+_MEANINGS = {"points": "earns points", "partner_points": "lets the other earn points"}
 _INSTRUCTIONS = (
     "You read a whole conversation and rate how much single turns brought about its result, "
     f"from 0 (no part in it) to {_MOST} (decisive)."
@@ -52,9 +49,15 @@ def attribute(sides: Sequence[Side], values: Values, utility: Utility) -> list[F
 
 
 def _rubric(episode: Episode, seat: int, names: Sequence[str]) -> Rubric:
+    meanings = _MEANINGS | {dimension.name: dimension.question for dimension in dimensions(episode.scenario)}
     question = "How much did turn {} decide how far character {} {}?"
     asked = [
-        Dimension(f"{name}_turn_{turn + 1}", question.format(turn + 1, seat + 1, _MEANINGS[name]), 0, _MOST)
+        Dimension(
+            f"{name}_turn_{turn + 1}",
+            question.format(turn + 1, seat + 1, meanings.get(name, f"earns {name}")),
+            0,
+            _MOST,
+        )
         for name in names
         for turn in utterances(episode, seat)
     ]
@@ -62,17 +65,17 @@ def _rubric(episode: Episode, seat: int, names: Sequence[str]) -> Rubric:
 
 
 def _rate(episodes: Sequence[Episode], rubrics: Sequence[Rubric], values: Values) -> list[Float[np.ndarray, "asked"]]:
-    assert values.settings.judge
-    path = judged_file(values.folder / "futures" / "direct", values.settings.judge)
-    cases = list(map(judges_case, episodes))
-    ratings = {line["digest"]: line["ratings"] for line in read_lines(path)}
-    digests = [key_data(repr(asked)).tobytes().hex() for asked in zip(rubrics, cases, strict=True)]
-    for rubric in dict.fromkeys(rubrics):
-        pending = [row for row, own in enumerate(rubrics) if own == rubric and digests[row] not in ratings]
-        for start in range(0, len(pending), values.batch_size):
-            rows = pending[start : start + values.batch_size]
-            table = values.roles.judge.score(rubric, [cases[row] for row in rows]).tolist()
-            new = {digests[row]: rated for row, rated in zip(rows, table, strict=True)}
-            append_lines(path, ({"digest": key, "ratings": one} for key, one in new.items() if np.isfinite(one).all()))
-            ratings |= new
+    assert values.roles.judge
+    path = judged_file(values.job.folder / "futures" / "direct", values.roles.judge)
+    asked = list(zip(rubrics, map(judges_case, episodes), strict=True))
+    digests = [key_data(repr(pair)).tobytes().hex() for pair in asked]
+    ratings = work_through(
+        dict(sorted(zip(digests, asked, strict=True), key=lambda item: repr(item[1][0]))),
+        {line["digest"]: line["ratings"] for line in read_lines(path)},
+        lambda batch: values.roles.open_judge().score(batch[0][0], [case for _, case in batch]).tolist(),
+        values.settings.batch_size,
+        path,
+        lambda digest, row: {"digest": digest, "ratings": row} if np.isfinite(row).all() else None,
+        kind=lambda pair: pair[0],
+    )
     return [np.array(ratings[digest]) for digest in digests]

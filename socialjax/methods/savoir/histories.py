@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from socialjax.data.episodes import Episode
-from socialjax.dialogue.rules import ending
+from socialjax.envs.rules import may_follow
 
 
 def utterances(episode: Episode, seat: int) -> list[int]:
@@ -12,14 +12,15 @@ def utterances(episode: Episode, seat: int) -> list[int]:
 
 
 def history(episode: Episode, seat: int, coalition: Iterable[bool]) -> Episode:
-    """The kept utterances in their order, each with the partner's reply. The partner's opening always stays.
+    """The kept utterances in their order, each with the others' replies. What precedes the first always stays.
 
-    The rules apply to what is kept, so it may end sooner than the episode did, or not at all.
+    The rules apply to what is kept, so it may end sooner than the episode did, or not at all, and a game
+    skips a move whose seat is no longer to act.
     """
     members, keeps = iter(coalition), True
     kept = Episode(episode.id, episode.scenario, seats=(seat,))
     for turn in episode.turns:
         keeps = next(members) if turn.seat == seat else keeps
-        if keeps and not ending(kept):
+        if keeps and may_follow(kept, turn):
             kept = kept.then(turn)
     return kept

@@ -1,112 +1,178 @@
 """SAVOIR from start to end: episodes, fine-tuning, credit for each utterance, a reward model, GRPO, evaluation."""
 
+import functools
 import logging
 from collections.abc import Sequence
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from socialjax.data.episodes import Episode
+from socialjax.envs import rules
 from socialjax.evaluation import tables
-from socialjax.methods.common.arena import EVALS, Arena, open_arena
-from socialjax.methods.common.tasks import moments
-from socialjax.methods.savoir import credit
-from socialjax.methods.savoir.credit import CreditSettings
-from socialjax.methods.savoir.rollout import UtteranceRollout
+from socialjax.methods.savoir import costs, credit
+from socialjax.methods.savoir.settings import CreditSettings
+from socialjax.methods.savoir.utility import OWN_SCORES
 from socialjax.methods.savoir.values import Values
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.files import write_lines
-from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.metrics import Stopwatch
+from socialjax.stages import DialogueStages, Group, Job, Stage, moments
+from socialjax.stages.stage import training_stores
 from socialjax.training import heads, reward_model
+from socialjax.training.custom_rewards import worst_unless
+from socialjax.training.grpo import Rollout
 from socialjax.training.heads import Backbone
-from socialjax.training.reuse import GRPO, SFT, START, Stage
+from socialjax.training.loop import Schedule
 from socialjax.training.reward_model import Credited, RewardModel
-from socialjax.training.saved import policy_settings
-from socialjax.training.stage import Schedule
 
 log = logging.getLogger(__name__)
 
-STAGES = (
-    START,
-    SFT,
-    Stage("futures", (), ("futures",)),
-    Stage(
-        "heads",
-        ("reward.*", "credit.*", "heads.*", "judge.*"),
-        ("checkpoints/heads", "tensorboard/heads", "credits.jsonl", "heads"),
-    ),
-    EVALS,
-    GRPO,
-)
+
+def recipe(job: Job) -> list[Stage]:
+    config, dialogues = job.config, DialogueStages(job, reward_names=OWN_SCORES)
+    settings = CreditSettings.from_config(config, dialogues.rewards)
+    _check_heads(job)
+    return [
+        dialogues.episodes(),
+        dialogues.model(),
+        dialogues.warm_start(),
+        # The futures are filed by their histories, so they serve any credit, weights and judge.
+        Stage(
+            "futures",
+            lambda policy: Values(lambda: dialogues.agent(policy), dialogues.roles, job, settings),
+            reads=("policy",),
+            makes="values",
+            stores=("futures",),
+            active=not config.heads.load,
+        ),
+        Stage(
+            "credit",
+            functools.partial(_credit, dialogues, settings),
+            reads=("values", "episodes"),
+            makes="credits",
+            settings=("credit.*", "reward.*", "judge.*"),
+            stores=("credits.jsonl",),
+            cost=functools.partial(costs.credit, dialogues, settings),
+            check=functools.partial(_check_credit, dialogues, settings),
+            active=not config.heads.load,
+        ),
+        Stage(
+            "heads",
+            functools.partial(_reward_model, job),
+            reads=("policy", "episodes", "credits"),
+            makes="reward model",
+            settings=("heads.*",),
+            stores=(*training_stores("heads"), "heads"),
+            cost=functools.partial(costs.heads, dialogues),
+        ),
+        *dialogues.reinforce(
+            functools.partial(_rollout, dialogues),
+            reads=("episodes", "reward model"),
+            cost=functools.partial(costs.grpo, dialogues),
+        ),
+    ]
 
 
-def train(config: ConfigDict, workdir: str | AnyPath) -> dict:
-    """Runs the stages that `workdir` still lacks. Returns what it writes to results.json."""
-    settings, schedule = CreditSettings.from_config(config), Schedule.of("heads", config.heads.to_dict())
-    require_at_least(1, "heads.", steps=schedule.steps)
-    require_at_least(0, "heads.", validation_size=config.heads.validation_size)
-    backbone = Backbone.of(config.model.to_dict(), config.heads.to_dict())
-    if config.heads.from_policy and backbone != Backbone(config.model.name, policy_settings(config.model.to_dict())):
+def _credit(
+    dialogues: DialogueStages, settings: CreditSettings, values: Values, episodes: Sequence[Episode]
+) -> list[Credited]:
+    """Each utterance's share of its side's expected outcome."""
+    job = dialogues.job
+    if heads.finished(job.folder):  # what failed is tried again only until something has been learned from the rest
+        return []
+    settings.check(episodes := episodes[: job.config.credit.episodes])
+    sides = credit.attribute(episodes, values, settings)
+    if (failed := sum(np.isnan(side.credits).any() for side in sides)) > settings.max_failed * len(sides):
+        raise UserError(
+            f"{failed} of {len(sides)} sides lack credits. The same command tries what failed again; "
+            "a higher credit.max_failed goes on without them."
+        )
+    write_lines(job.folder / "credits.jsonl", (side.to_json() for side in sides))
+    dialogues.roles.release()
+    return [utterance for side in sides for utterance in side.credited()]
+
+
+def _reward_model(job: Job, policy: Policy, episodes: Sequence[Episode], credits: Sequence[Credited]) -> RewardModel:
+    """Learns to foretell an utterance's credit from what its speaker saw."""
+    config = job.config
+    folder = reward_model.saved_in(config.heads.load) if config.heads.load else job.folder
+    if heads.finished(folder):
+        model = RewardModel.load(folder, job.mesh)
+    else:
+        # By their contents, since a mixture may hold an episode several times.
+        episodes = episodes[: config.credit.episodes]
+        held = {(e.scenario.id, e.turns) for e in episodes[: min(config.heads.validation_size, len(episodes) // 5)]}
+        split: tuple[list[Credited], list[Credited]] = ([], [])
+        for utterance in credits:
+            split[(utterance.episode.scenario.id, utterance.episode.turns) in held].append(utterance)
+        if not split[0]:
+            raise UserError(
+                "No utterance is left to train the reward model on. Raise episodes.count or credit.episodes."
+            )
+        backbone, schedule = (
+            Backbone.of(config.model.to_dict(), config.heads.to_dict()),
+            Schedule.of("heads", config.heads.to_dict()),
+        )
+        start = policy if config.heads.from_policy else None
+        model = reward_model.train(job.workspace, backbone, schedule, job.mesh, *split, start)
+    job.results["heads"] = errors = heads.report(folder)
+    rows = [[name.replace("_", " "), tables.number(errors[name], digits=2)] for name in errors if "error" in name]
+    tables.print_table("The reward model on held-out dialogues", ["", "per utterance"], rows)
+    return model
+
+
+def _rollout(dialogues: DialogueStages, episodes: Sequence[Episode], model: RewardModel) -> Rollout:
+    """A group of next utterances for moments of the episodes, scored by the reward model."""
+    contexts = moments(episodes)
+    custom = dialogues.rewards.knowing_the_step(True)  # which cannot be credited before GRPO
+
+    def rollout(policy: Policy, step: int, round_: int, stopwatch: Stopwatch) -> list[Group]:
+        with stopwatch("sample"):
+            groups = dialogues.sample(policy, contexts, step, round_)
+        with stopwatch("reward"):
+            views = [rules.view(group.history, group.history.seats[0]) for group in groups]
+            credits = np.stack(model(views, [group.turns for group in groups]))
+            valid = np.stack([group.valid for group in groups])
+            terms = dialogues.custom_terms(custom, [list(map(g.history.then, g.turns)) for g in groups], valid, step)
+        # The reward model has seen few invalid turns, so it is not trusted to put one below the others.
+        rewards = worst_unless(valid, credits + np.where(valid, custom.total(terms), 0))
+        terms |= {"credit": credits, "format": valid * 1.0}
+        return [
+            Group(
+                group.history.id, group.prompt, group.completions, rewards[row], {n: x[row] for n, x in terms.items()}
+            )
+            for row, group in enumerate(groups)
+        ]
+
+    return rollout
+
+
+def _check_heads(job: Job) -> None:
+    fields = job.config.heads.to_dict()
+    require_at_least(1, "heads.", steps=Schedule.of("heads", fields).steps)
+    require_at_least(0, "heads.", validation_size=fields["validation_size"])
+    backbone = Backbone.of(job.config.model.to_dict(), fields)
+    if fields["from_policy"] and backbone != Backbone(job.settings.model, job.settings.policy):
         raise UserError(
             "With heads.from_policy the reward model is a copy of the policy. "
             "Give heads the policy's model and LoRA settings, or set heads.from_policy=False."
         )
-    borrowed = reward_model.saved_in(config.heads.load) if config.heads.load else None
-    with open_arena(config, workdir, STAGES) as arena:
-        settings.utility.check(arena.tasks.train)
-        _announce_departures(config, arena)
-        episodes = arena.episodes()
-        settings.check_budget(episodes)
-        policy = arena.imitate(arena.load_policy(episodes), episodes)
-
-        def gather() -> tuple[list[Credited], list[Credited]]:
-            return _credits(arena, policy, episodes[: config.credit.episodes], settings)
-
-        if borrowed:
-            rewards = RewardModel.load(borrowed, arena.mesh)
-        else:
-            start = policy if config.heads.from_policy else None
-            rewards = reward_model.train(arena.run, backbone, schedule, arena.mesh, gather, start)
-        held_out = heads.report(borrowed or arena.run.folder)
-        rows = [
-            [name.replace("_", " "), tables.number(held_out[name], digits=2)] for name in held_out if "error" in name
-        ]
-        tables.print_table("The reward model on held-out dialogues", ["", "per utterance"], rows)
-        return arena.reinforce(policy, UtteranceRollout(arena, moments(episodes), rewards), {"heads": held_out})
+    if fields["load"]:
+        reward_model.saved_in(fields["load"])
 
 
-def _credits(
-    arena: Arena, policy: Policy, episodes: Sequence[Episode], settings: CreditSettings
-) -> tuple[list[Credited], list[Credited]]:
-    """Utterances to train the reward model on, and those of the dialogues held out."""
-    agent, folder = arena.agent(policy), arena.run.folder
-    values = Values(lambda: agent, arena.roles, arena.settings, folder, arena.run.seed, settings.batch_size)
-    attributions = credit.attribute(episodes, values, settings)
-    if (failed := sum(np.isnan(one.credits).any() for one in attributions)) > settings.max_failed * len(attributions):
-        raise UserError(
-            f"{failed} of {len(attributions)} sides lack credits. The same command tries what failed again; "
-            "a higher credit.max_failed goes on without them."
-        )
-    write_lines(folder / "credits.jsonl", (one.to_json() for one in attributions))
-    arena.roles.release()
-    held_out = {episode.id for episode in episodes[: min(arena.config.heads.validation_size, len(episodes) // 5)]}
-    credited = [utterance for one in attributions for utterance in one.credited()]
-    if not (training := [one for one in credited if one.episode.id not in held_out]):
-        raise UserError("No utterance is left to train the reward model on. Raise episodes.count or credit.episodes.")
-    return training, [one for one in credited if one.episode.id in held_out]
-
-
-def _announce_departures(config: ConfigDict, arena: Arena) -> None:
+def _check_credit(dialogues: DialogueStages, settings: CreditSettings) -> None:
+    config, tasks = dialogues.config, dialogues.tasks
+    settings.check(tasks.train[: config.episodes.count])
     log.info("Departures from the paper:")
     log.info("- trains on %s, not on the paper's episodes (data.train)", config.data.train)
-    for role in ("teacher", "judge"):
-        used = not arena.tasks.logged if role == "teacher" else not all(t.scenario.items for t in arena.tasks.train)
-        if used and not config[role].url:
-            log.info("- the %s is %s, not GPT-4o (%s.url and %s.model)", role, config[role].model, role, role)
-    if not (config.episodes.self_play or arena.tasks.logged):
+    used = {"teacher": not tasks.logged, "judge": any(rules.judged_dimensions(task.scenario) for task in tasks.train)}
+    for role in (role for role in used if used[role] and not config[role].url):
+        log.info("- the %s is %s, not GPT-4o (%s.url and %s.model)", role, config[role].model, role, role)
+    if not (config.episodes.self_play or tasks.logged):
         log.info("- the teacher plays against the partner (episodes.self_play=True removes it)")
-    if (config.credit.method, config.credit.estimator) != ("savoir", "paper"):
+    if (settings.method, settings.estimator) != ("savoir", "paper"):
         log.info("- other credit (credit.method=savoir and credit.estimator=paper remove it)")
     if config.model.lora_rank:
         log.info("- LoRA, as in Sotopia-RL (model.lora_rank=0 trains all weights)")

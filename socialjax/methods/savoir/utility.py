@@ -1,18 +1,22 @@
 """The utility of an outcome, a weighted sum of its scores, and the scale from 0 to 10 that credits are put on."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
 
 from socialjax.data.episodes import Episode, Scores
-from socialjax.dialogue import judging
+from socialjax.envs import rules
+from socialjax.envs.rules import POINTS
+from socialjax.envs.sotopia.conversation import DIMENSIONS
 from socialjax.runtime.errors import UserError
+from socialjax.training.custom_rewards import UNNAMED, CustomRewards, check_weights
 
-COMPUTED = ("points", "partner_points")
-JUDGED = tuple(dimension.name for dimension in judging.DIMENSIONS)
+PARTNER_POINTS = "partner_points"
+OWN_SCORES = (POINTS, PARTNER_POINTS, *(dimension.name for dimension in DIMENSIONS))
 
 _ROUNDING = 1e-4  # values closer than this are equal, or rounding would be stretched from 0 to 10
 
@@ -21,14 +25,27 @@ PerUtterance = Float[np.ndarray, "utterance"]
 
 @dataclasses.dataclass(frozen=True)
 class Utility:
-    """A negotiation is worth its weighted points, and any other episode its weighted judged scores."""
+    """The weighted sum of the game's points, the judge's scores and the user's rewards."""
 
     weights: Mapping[str, float]
+    rewards: CustomRewards
 
     def terms(self, episode: Episode) -> dict[str, float]:
-        return {
-            name: self.weights[name] for name in (COMPUTED if episode.scenario.items else JUDGED) if self.weights[name]
-        }
+        """A judge's dimension of the user's own has the weight 1, unless it is given another."""
+        names = [dimension.name for dimension in rules.judged_dimensions(episode.scenario)]
+        names += [POINTS, PARTNER_POINTS] if rules.has_points(episode.scenario) else []
+        if episode.scenario.env_class:  # whose score may have further names
+            names += [name for name in self.weights if name not in (*OWN_SCORES, UNNAMED, *self._stepwise)]
+        weights = {name: self.weights.get(name, 1.0) for name in names} | dict(self.credited.weights)
+        return {name: weight for name, weight in weights.items() if weight}
+
+    @functools.cached_property
+    def credited(self) -> CustomRewards:
+        return self.rewards.knowing_the_step(False)
+
+    @functools.cached_property
+    def _stepwise(self) -> Collection[str]:
+        return self.rewards.knowing_the_step(True).functions
 
     def __call__(self, episode: Episode, scores: Scores) -> float:
         """NaN where a score that counts is missing."""
@@ -36,12 +53,17 @@ class Utility:
         return sum(math.nan if value is None else weight * value for weight, value in values)
 
     def check(self, episodes: Sequence[Episode]) -> None:
+        known = {*OWN_SCORES, UNNAMED, *self.rewards.functions}
         for episode in episodes:
+            known |= {dimension.name for dimension in rules.judged_dimensions(episode.scenario)}
+            if episode.scenario.env_class:  # only an ended game tells the names of its scores
+                known |= set(rules.computed_scores(episode)[0] if rules.ending(episode) else self.weights)
             if not self.terms(episode):
-                names = ", ".join(COMPUTED if episode.scenario.items else JUDGED)
+                names = ", ".join(dataclasses.replace(self, weights=dict.fromkeys(OWN_SCORES, 1.0)).terms(episode))
                 raise UserError(
                     f"Every outcome of {episode.id} would be worth 0. Set reward.weights for one of: {names}."
                 )
+        check_weights(self.weights, known)
 
     def describe(self, episodes: Sequence[Episode]) -> str:
         sums = {" + ".join(f"{weight:g} {name}" for name, weight in self.terms(one).items()) for one in episodes}

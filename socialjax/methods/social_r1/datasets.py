@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
-from socialjax.data import copies, sources, subsets
+from socialjax.data import copies, mixtures, subsets
 from socialjax.data.questions import Question
+from socialjax.envs.questions import sources
+from socialjax.envs.questions.reordering import reordered, reordered_with_reasoning
 from socialjax.methods.social_r1 import pairs
-from socialjax.methods.social_r1.reordering import reordered, reordered_with_reasoning
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.runtime.errors import UserError
-from socialjax.training.stage import draw
+from socialjax.stages import QuestionStages
+from socialjax.training.loop import draw
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,13 +25,11 @@ class Datasets:
     practice: Sequence[Question]  # on which it does so before the warm start
     rated: Sequence[Question]  # on which a judge rates the policy's samples
     train: Sequence[Question]
-    validation: Sequence[Question]
-    test: Sequence[Question]
 
     @classmethod
-    def from_config(cls, config: ConfigDict, settings: Settings) -> "Datasets":
+    def of(cls, questions: QuestionStages, settings: Settings) -> "Datasets":
+        config, (train, validation) = questions.config, map(questions.environment.tasks, ("train", "validation"))
         data, seed, source = config.data, config.seed, config.data.warm_start or config.data.train
-        train, validation = sources.training_split(data.train, config.eval.validation_size, data.eval)
         reasoned: Sequence[Question] = []
         lacking: list[Question] = []
         if settings.needs_reasoning:
@@ -41,21 +41,25 @@ class Datasets:
                 raise UserError("A teacher is named, but no question needs its reasoning. Leave teacher.model empty.")
         unreasoned = _sample(lacking, settings.demonstrations.questions, seed, "demonstrations")
         choices = [] if settings.teacher else _sample(lacking, settings.demonstrations.choices, seed, "choices")
-        practice = lacking if settings.sft.steps and settings.practice.steps and not settings.teacher else []
+        practice = lacking if settings.practises else []
         rated = _sample(train, settings.rated.questions, seed, "rated") if settings.trains_heads else []
         rated = [reordered(question, seed, "rated") for question in rated]
-        test = sources.load_questions(data.eval, limit=config.eval.limit)
         if settings.corrupts and isinstance(reasoned, list) and not rated:
             _require_stages(reasoned, len(unreasoned))
-        return cls(source, reasoned, unreasoned, choices, practice, rated, train, list(validation), list(test))
+        return cls(source, reasoned, unreasoned, choices, practice, rated, train)
 
     @property
     def examples(self) -> Sequence[Question]:
         """Of the warm start. Generated stories bring no choices, and are too many to copy."""
         return [*self.reasoned, *self.choices] if self.choices else self.reasoned
 
-    def with_written(self, written: Sequence[Question]) -> "Datasets":
-        return dataclasses.replace(self, reasoned=[*self.reasoned, *written], unreasoned=[])
+    def with_written(self, written: Sequence[Question] | None) -> "Datasets":
+        return dataclasses.replace(self, reasoned=[*self.reasoned, *written], unreasoned=[]) if written else self
+
+    def asked_before_grpo(self, settings: Settings, seed: int) -> list[Question]:
+        practised = settings.practice.steps * settings.practice.batch_size if self.practice else 0
+        drawn = draw(self.practice, min(practised, len(self.practice)), 1, seed, "practice") if practised else []
+        return [*self.rated, *self.unreasoned, *self.choices, *drawn]
 
     def corruptible(self, settings: Settings) -> tuple[Sequence[Question], Sequence[Question]]:
         """Questions whose reasoning is corrupted into pairs to train the heads on, and questions held out."""
@@ -67,8 +71,10 @@ class Datasets:
 
 
 def lacks_reasoning(config: ConfigDict) -> bool:
-    questions = sources.load_questions(config.data.warm_start or config.data.train)
-    return isinstance(questions, list) and not all(question.reasoning for question in questions)
+    parts = (
+        sources.load_questions(part.source) for part in mixtures.parts(config.data.warm_start or config.data.train)
+    )
+    return any(isinstance(own, list) and not all(question.reasoning for question in own) for own in parts)
 
 
 def _with_four_stages(questions: Sequence[Question]) -> list[Question]:

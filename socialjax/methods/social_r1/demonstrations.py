@@ -6,26 +6,25 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 
-from jax.sharding import Mesh
-
-from socialjax.data.questions import STAGES, Question
+from socialjax.data.questions import SIP_STAGES, Question
+from socialjax.envs.questions.answers import is_right, read_answer
+from socialjax.envs.questions.prompting import Prompting
+from socialjax.envs.questions.reordering import reordered, reordered_with_reasoning
 from socialjax.evaluation import sip
-from socialjax.evaluation.answers import is_right, read_answer
-from socialjax.evaluation.prompting import Prompting
 from socialjax.methods.social_r1 import own_words, teacher
-from socialjax.methods.social_r1.reordering import reordered, reordered_with_reasoning
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import append_lines, read_lines
-from socialjax.runtime.metrics import Progress
+from socialjax.runtime.files import read_lines, write_lines
+from socialjax.runtime.resumable import work_through
 from socialjax.runtime.server_log import require_scores, servers_used
+from socialjax.stages import Job
 from socialjax.training.saved import SCRATCH
-from socialjax.training.stage import Run
 
 log = logging.getLogger(__name__)
 
 FILE = "demonstrations.jsonl"
+SETTINGS = ("questions", "batch_size", "attempts", "max_new_tokens")  # that it follows from
 
 _WRITTEN_HERE = "reasoning_written_here"  # a key of `meta`
 _LEAST_CUE_WORDS = 3
@@ -34,33 +33,30 @@ _LEAST_SHARE = 0.05  # of the questions; fewer would be the odd ones, learned by
 Writer = Callable[[Sequence[Question]], list[str | None]]
 
 
-def write_missing(
-    run: Run, policy: Policy, settings: Settings, questions: Sequence[Question], mesh: Mesh
-) -> list[Question]:
+def write_missing(job: Job, policy: Policy, settings: Settings, questions: Sequence[Question]) -> list[Question]:
     """Those of `questions` for which a reasoning could be written, with it. `policy` is the untrained one."""
-    questions = [reordered(question, run.seed, "demonstration") for question in questions]
-    path, size = run.folder / FILE, settings.demonstrations.batch_size
-    written = {line["id"]: line["reasoning"] for line in read_lines(path)}
+    questions, path = [reordered(question, job.seed, "demonstration") for question in questions], job.folder / FILE
+    saved = {line["id"]: line["reasoning"] for line in read_lines(path)}
     # A teacher's failure may pass, so it is asked again until a later stage has begun to rely on what there is.
-    if settings.teacher and not any((run.folder / "checkpoints" / stage).exists() for stage in ("sft", "heads")):
-        written = {id_: text for id_, text in written.items() if text}
-    if pending := sorted((one for one in questions if one.id not in written), key=lambda one: len(one.story)):
-        write = _writer(run, policy, settings, mesh)
-        progress = Progress("demonstrations", len(questions), len(questions) - len(pending))
-        unsaved: dict[str, str | None] = {}
-        for start in range(0, len(pending), size):
-            batch = pending[start : start + size]
-            new = dict(zip((question.id for question in batch), write(batch), strict=True))
-            written |= new
-            unsaved |= new
-            if any(written.values()):  # until then the stage has not begun, and its settings can be mended
-                append_lines(path, ({"id": id_, "reasoning": text} for id_, text in unsaved.items()))
-                unsaved = {}
-            progress.advance(len(batch))
+    if settings.teacher and not any((job.folder / "checkpoints" / stage).exists() for stage in ("sft", "heads")):
+        saved = {id_: text for id_, text in saved.items() if text}
+    writer = functools.cache(lambda: _writer(job, policy, settings))
+    written = work_through(
+        {question.id: question for question in sorted(questions, key=lambda question: len(question.story))},
+        saved,
+        lambda batch: writer()(batch),
+        settings.demonstrations.batch_size,
+        path,
+        # Until there is a reasoning the stage has not begun, and its settings can be mended.
+        lambda id_, text: {"id": id_, "reasoning": text} if text or path.exists() else None,
+        label="demonstrations",
+    )
+    if written != saved and any(written.values()):
+        write_lines(path, ({"id": id_, "reasoning": text} for id_, text in written.items()))
     kept = [with_reasoning(question, text) for question in questions if (text := written[question.id])]
     if len(kept) < _LEAST_SHARE * len(questions):
-        if servers_used(run.folder).get("teacher", {}).get("failures"):
-            require_scores(len(kept), run.folder)  # which names the server's failures
+        if servers_used(job.folder).get("teacher", {}).get("failures"):
+            require_scores(len(kept), job.folder)  # which names the server's failures
         _refuse(settings, f"Only {len(kept)} of {len(questions)} questions got a reasoning")
     log.info("demonstrations: a reasoning for %d of %d questions", len(kept), len(questions))
     return kept
@@ -92,21 +88,23 @@ def encoder(policy: Policy, prompting: Prompting, seed: int) -> Callable[[Questi
         prompt = chat.prompt(prompting.messages(question))
         if question.reasoning:
             return prompt, chat.reply(prompting.continuation(reply(prompting, question), opening))
-        label = prompting.continuation(f"<{prompting.tag}>\n{STAGES[-1]}:", opening)
+        label = prompting.continuation(f"<{prompting.tag}>\n{SIP_STAGES[-1]}:", opening)
         tokens, given = chat.encode(f"{label} {own_words.answer_text(question)}\n"), len(chat.encode(label))
         return prompt + tokens[:given], tokens[given:]
 
     return encode
 
 
-def _writer(run: Run, policy: Policy, settings: Settings, mesh: Mesh) -> Writer:
+def _writer(job: Job, policy: Policy, settings: Settings) -> Writer:
     room, own = settings.sampler.max_new_tokens, settings.demonstrations
 
     def fits(question: Question, reasoning: str) -> bool:
         return len(policy.chat.reply(reply(settings.prompting, with_reasoning(question, reasoning)))) <= room
 
     if seat := settings.teacher:
-        respond = teacher.open_teacher(seat, teacher.prompting_for(room), own.max_new_tokens, own.batch_size, run, mesh)
+        respond = teacher.open_teacher(
+            seat, teacher.prompting_for(room), own.max_new_tokens, own.batch_size, job.workspace, job.mesh
+        )
         return lambda batch: teacher.write(respond, batch, own.attempts, fits)
 
     def write(batch: Sequence[Question]) -> list[str | None]:

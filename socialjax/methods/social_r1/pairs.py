@@ -9,21 +9,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from socialjax.data.questions import LETTERS, STAGES, Question
+from socialjax.data.questions import LETTERS, SIP_STAGES, Question
 from socialjax.data.stories.perturb import CONTENT_FAULTS, corruptions
+from socialjax.envs.questions.prompting import describe
 from socialjax.evaluation import sip
-from socialjax.evaluation.prompting import describe
 from socialjax.methods.social_r1.names import names, renamed
 from socialjax.training.heads import Pair, Preferences, Text
 
-STRUCTURE_HEAD = len(STAGES)  # the heads before it score the content of each stage
-HEAD_COUNT = len(STAGES) + 1
+STRUCTURE_HEAD = len(SIP_STAGES)  # the heads before it score the content of each stage
+HEAD_COUNT = len(SIP_STAGES) + 1
 
 
 def stages(reasoning: str) -> list[Text | None]:
     """What each content head reads: its stage alone, so that it is held against the story and not its neighbours."""
     texts = sip.find_stages(reasoning)
-    return [Text(head, f"{STAGES[head]}: {text}") if text else None for head, text in enumerate(texts)]
+    return [Text(head, f"{SIP_STAGES[head]}: {text}") if text else None for head, text in enumerate(texts)]
 
 
 def whole(reasoning: str) -> Text:
@@ -39,13 +39,13 @@ def with_four_lines(question: Question) -> Question | None:
 def corrupted_content(question: Question, other: Question) -> Preferences:
     """Each stage against a wrong version, and one stage against filler. `other` is a question on another story."""
     rng, right = random.Random(f"content/{question.id}"), stages(question.reasoning or "")
-    filled = rng.randrange(len(STAGES))
+    filled = rng.randrange(len(SIP_STAGES))
     filler = (right[filled], stages(_filler(question, rng))[filled], "filler_stage")
     pairs = []
     for head, faults in enumerate(wrong_stages(question, other)):
         if faults:
             kind, text = rng.choice(list(faults.items()))
-            pairs.append((right[head], Text(head, f"{STAGES[head]}: {text}"), kind))
+            pairs.append((right[head], Text(head, f"{SIP_STAGES[head]}: {text}"), kind))
     return _preferences(question, [*pairs, filler])
 
 
@@ -60,7 +60,7 @@ def wrong_stages(question: Question, other: Question) -> list[dict[str, str]]:
         made = {"swapped_names": renamed(text, dict(zip(people, reversed(people), strict=True)))}
         if other.story != question.story or not question.story:
             made["another_question"] = moved[head]
-        if head == len(STAGES) - 1:
+        if head == len(SIP_STAGES) - 1:
             made["wrong_option"] = _with_wrong_option(text, question)
         chosen = {CONTENT_FAULTS[head]: known[head]} if head < len(known) else made
         faults.append({kind: wrong for kind, wrong in chosen.items() if wrong.casefold() != text.casefold()})
@@ -102,7 +102,7 @@ def rated(
             if ratings[better][head] - ratings[worse][head] >= margin:
                 yield texts[better][head], texts[worse][head], f"rated {kind}"
 
-    content = [_preferences(question, list(ranked(head, stage.lower()))) for head, stage in enumerate(STAGES)]
+    content = [_preferences(question, list(ranked(head, stage.lower()))) for head, stage in enumerate(SIP_STAGES)]
     return content, [_preferences(question, list(ranked(STRUCTURE_HEAD, "structure")))]
 
 
@@ -117,7 +117,7 @@ def _filler(question: Question, rng: random.Random) -> str:
     texts = sip.stage_texts(question.reasoning or "")
     if rng.random() < 0.5:
         start = rng.randrange(len(sentences))
-        texts = [sentences[(start + stage) % len(sentences)] for stage in range(len(STAGES))]
+        texts = [sentences[(start + stage) % len(sentences)] for stage in range(len(SIP_STAGES))]
     else:
         words = re.findall(r"\w+", " ".join([*sentences, *texts]))
         texts = [" ".join(rng.choices(words, k=len(text.split()))) + "." for text in texts]
@@ -125,4 +125,4 @@ def _filler(question: Question, rng: random.Random) -> str:
 
 
 def unlabelled(reasoning: str) -> str:
-    return " ".join(re.sub(rf"^(?:{'|'.join(STAGES)}): ", "", line) for line in reasoning.splitlines())
+    return " ".join(re.sub(rf"^(?:{'|'.join(SIP_STAGES)}): ", "", line) for line in reasoning.splitlines())

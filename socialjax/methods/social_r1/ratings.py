@@ -11,9 +11,9 @@ from socialjax.judges import Judge
 from socialjax.methods.social_r1 import pairs
 from socialjax.methods.social_r1.rewards import Sample
 from socialjax.runtime.errors import UserError, require_at_least
-from socialjax.runtime.files import append_lines, read_lines
-from socialjax.runtime.metrics import Progress
+from socialjax.runtime.files import read_lines
 from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.resumable import work_through
 from socialjax.training.heads import Preferences
 
 RUBRIC = sip.rubric(*sip.CONTENT, sip.STRUCTURE)  # in the order of the heads
@@ -42,22 +42,23 @@ def rate_samples(
 
     With `retry`, ratings that failed in an earlier run are asked for again.
     """
-    records = {record["id"]: record for record in read_lines(path)}
-    pending = [q for q in questions if q.id not in records or (retry and _failures(records[q.id]))]
-    progress = Progress("rating samples", len(questions), len(questions) - len(pending))
-    for start in range(0, len(pending), batch_size):
-        batch = pending[start : start + batch_size]
-        new = [question for question in batch if question.id not in records]
-        records |= {question.id: {"id": question.id, "ratings": {}} for question in new}
-        for one in sample(new) if new else []:
-            if one.well_formed:
-                records[one.question.id]["ratings"][one.reasoning] = [None]
+    saved = {record["id"]: record for record in read_lines(path)}
+
+    def rate(batch: Sequence[Question]) -> list[dict]:
+        records = {question.id: saved.get(question.id, {"id": question.id, "ratings": {}}) for question in batch}
+        new = [question for question in batch if question.id not in saved]
+        for reply in sample(new) if new else []:
+            if reply.well_formed:
+                records[reply.question.id]["ratings"][reply.reasoning] = [None]
         asked = [(question, text) for question in batch for text in _failures(records[question.id])]
         scores = judge().score(RUBRIC, [sip.case(question, text) for question, text in asked])
         for (question, text), row in zip(asked, scores.tolist(), strict=True):
             records[question.id]["ratings"][text] = row
-        append_lines(path, [records[question.id] for question in batch])
-        progress.advance(len(batch))
+        return list(records.values())
+
+    items = {question.id: question for question in questions}
+    done = {id_: record for id_, record in saved.items() if not (retry and _failures(record))}
+    records = work_through(items, done, rate, batch_size, path, lambda _, record: record, label="rating samples")
     return [records[question.id] for question in questions]
 
 

@@ -1,6 +1,6 @@
 """R = format * (w_outcome * outcome + tau(step) * (w_structure * structure + w_content * content)) * length^w_length
 
-A user's own term is added inside the bracket. Each of ours lies in [0, 1], and a weight of 0 turns it off.
+A user's own terms are added inside the bracket. Each of ours lies in [0, 1], and a weight of 0 turns it off.
 """
 
 import dataclasses
@@ -10,33 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from socialjax.data.questions import Question
 from socialjax.evaluation.answer_judging import are_right
-from socialjax.evaluation.answers import Reading
 from socialjax.judges import Judge
 from socialjax.runtime.errors import UserError
+from socialjax.stages import Sample
+from socialjax.training.custom_rewards import CustomRewards
 
 Scores = Float[np.ndarray, "samples"]
 
 PROCESS_TERMS = ("structure", "content")
 _FRAME_CHARACTERS = 200  # enough for the tags and an answer
-
-
-@dataclasses.dataclass(frozen=True)
-class Sample:
-    """What a reward function gets."""
-
-    question: Question
-    text: str  # the whole reply
-    tokens: Sequence[int]
-    reasoning: str  # inside the reasoning tag, and before it
-    choice: frozenset[str]  # the letters chosen; empty for no answer
-    well_formed: bool
-    answer: str = ""  # the text of the answer block
-
-    @property
-    def reading(self) -> Reading:
-        return Reading(self.well_formed, self.reasoning, self.choice, self.answer)
 
 
 Term = Callable[[Sequence[Sample]], Sequence[float] | Scores]  # NaN where it failed
@@ -92,18 +75,27 @@ def outcome(samples: Sequence[Sample], judge: Judge | None = None) -> Scores:
     return np.array(are_right([one.question for one in samples], [one.reading for one in samples], judge), float)
 
 
-def score_terms(samples: Sequence[Sample], window: LengthWindow, others: Mapping[str, Term]) -> dict[str, Scores]:
-    """`others` may be costly, so they see only well-formed samples. They are NaN for the rest, whose reward is 0."""
+def score_terms(
+    samples: Sequence[Sample],
+    window: LengthWindow,
+    others: Mapping[str, Term],
+    custom: CustomRewards = CustomRewards({}, {}),  # noqa: B008
+    step: int = 0,
+) -> dict[str, Scores]:
+    """The last two may be costly, so they see only well-formed samples. They are NaN for the rest."""
     well_formed = np.array([sample.well_formed for sample in samples])
     terms = {
         "format": well_formed.astype(float),
         "outcome": outcome(samples),
         "length": np.array([window.reward(sample.tokens, _filler(sample)) for sample in samples]),
     }
-    for name, term in others.items():
+    asked = [sample for sample in samples if sample.well_formed]
+    found = custom([(sample,) for sample in asked], step) | {
+        n: term(asked) if asked else [] for n, term in others.items()
+    }
+    for name, values in found.items():
         terms[name] = np.full(len(samples), np.nan)
-        if well_formed.any():
-            terms[name][well_formed] = term([sample for sample in samples if sample.well_formed])
+        terms[name][well_formed] = values
     return terms
 
 
@@ -113,4 +105,5 @@ def combine(terms: Mapping[str, Scores], weights: Mapping[str, float], tau: floa
         # Skipped rather than multiplied by 0, which would keep a failure's NaN.
         if weight := weights[name] * (tau if name in PROCESS_TERMS else 1):
             bracket += weight * terms[name]
-    return np.where(terms["format"], bracket * terms["length"] ** weights["length"], 0)
+    # A penalty is not scaled, or a bad length would lessen it.
+    return np.where(terms["format"], np.minimum(bracket * terms["length"] ** weights["length"], bracket), 0)

@@ -2,23 +2,24 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, SupportsFloat
+from typing import Any
 
 from ml_collections import ConfigDict
 
-from socialjax.evaluation.prompting import Prompting
+from socialjax.envs.questions.prompting import Prompting
 from socialjax.judges.roles import JudgeSettings
-from socialjax.methods.common.learning import Learning
 from socialjax.methods.social_r1.ratings import RatingSettings
-from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, Term
+from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow
 from socialjax.methods.social_r1.sip_heads import saved_in
 from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.paths import AnyPath, as_path
-from socialjax.runtime.plugins import load_function
+from socialjax.stages.job import Learning
+from socialjax.training.custom_rewards import UNNAMED, CustomRewards, check_weights
 from socialjax.training.heads import Backbone
-from socialjax.training.seats import Seat
-from socialjax.training.stage import Schedule
+from socialjax.training.loop import Schedule
+from socialjax.training.roles import PlayerSettings
 
+_WEIGHTED = ("outcome", "structure", "content", "length")
 _OUTCOME_SOURCES = ("match", "judge")
 _STRUCTURE_SOURCES = ("head", "judge", "rule")
 
@@ -49,7 +50,7 @@ class DemonstrationSettings:
 @dataclasses.dataclass(frozen=True)
 class Settings(Learning):
     prompting: Prompting
-    teacher: Seat | None
+    teacher: PlayerSettings | None
     demonstrations: DemonstrationSettings
     practice: Schedule
     outcome: str
@@ -60,7 +61,7 @@ class Settings(Learning):
     heads: HeadSettings | None
     rated: RatingSettings
     judge: JudgeSettings | None
-    custom: Term | None
+    custom: CustomRewards
 
     @property
     def trains_heads(self) -> bool:
@@ -74,18 +75,27 @@ class Settings(Learning):
     def needs_reasoning(self) -> bool:
         return bool(self.sft.steps) or self.corrupts
 
+    @property
+    def practises(self) -> bool:
+        return bool(self.sft.steps and self.practice.steps) and not self.teacher
+
     @classmethod
     def from_config(cls, config: ConfigDict) -> "Settings":
         fields = config.to_dict()
         reward = fields["reward"]
-        require_at_least(0, "reward.weights.", **reward["weights"])
+        custom = CustomRewards.of(reward, _WEIGHTED)
+        check_weights(reward["weights"], [*_WEIGHTED, UNNAMED, *custom.functions])
+        require_at_least(0, "reward.weights.", **{name: reward["weights"][name] for name in _WEIGHTED})
         require_at_least(0, "reward.curriculum.", **reward["curriculum"])
         require_one_of(_OUTCOME_SOURCES, "reward.outcome", reward["outcome"])
-        heads, teacher = _head_settings(fields), Seat.read(fields["teacher"], "teacher", dtype=config.model.dtype)
+        heads, teacher = (
+            _head_settings(fields),
+            PlayerSettings.read(fields["teacher"], "teacher", dtype=config.model.dtype),
+        )
         if teacher and teacher.script:
-            raise UserError(f"{teacher.model} negotiates, and writes no reasoning. Name a model as teacher.model.")
+            raise UserError(f"{teacher.model} plays games, and writes no reasoning. Name a model as teacher.model.")
         return cls(
-            **Learning.read(config),
+            **vars(Learning.of(config)),
             prompting=Prompting(**fields["prompt"]),
             teacher=teacher,
             demonstrations=DemonstrationSettings(**fields["demonstrations"]),
@@ -98,7 +108,7 @@ class Settings(Learning):
             heads=heads,
             rated=RatingSettings(**fields["heads"]["rated"]),
             judge=_judge(fields, heads),
-            custom=_custom_term(reward["custom"]) if reward["custom"] else None,
+            custom=custom,
         )
 
 
@@ -126,20 +136,3 @@ def _judge(fields: Mapping[str, Any], heads: HeadSettings | None) -> JudgeSettin
             "Set reward.structure=judge, reward.outcome=judge or heads.rated.questions."
         )
     return JudgeSettings(**judge) if scores or (rates and heads and not heads.saved_in) else None
-
-
-def _custom_term(spec: str) -> Term:
-    where, colon, name = spec.rpartition(":")
-    if not colon:
-        raise UserError(f"reward.custom is {spec!r}. Write FILE.py:FUNCTION or MODULE:FUNCTION.")
-    function = load_function(where, name)
-
-    def number(value: object) -> float:
-        if value is None:
-            return float("nan")
-        # A malformed reply gets 0, so a negative term would teach the policy to break the format.
-        if not isinstance(value, SupportsFloat) or float(value) < 0:
-            raise UserError(f"{spec} returned {value!r}. Return a number from 0 up, or None for no score.")
-        return float(value)
-
-    return lambda samples: [number(function(sample)) for sample in samples]

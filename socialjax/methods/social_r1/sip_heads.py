@@ -10,8 +10,8 @@ from jax.sharding import Mesh
 from scipy import special
 
 from socialjax.data.questions import Question
+from socialjax.envs.questions.prompting import describe
 from socialjax.evaluation import intervals
-from socialjax.evaluation.prompting import describe
 from socialjax.methods.social_r1 import pairs
 from socialjax.methods.social_r1.rewards import Sample, Scores, Term
 from socialjax.model.policy import Policy
@@ -21,7 +21,7 @@ from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.run_folder import read_config
 from socialjax.training import heads
 from socialjax.training.heads import Backbone, Preferences, Text
-from socialjax.training.stage import Run, Schedule
+from socialjax.training.loop import Schedule, Workspace
 
 log = logging.getLogger(__name__)
 
@@ -40,16 +40,12 @@ def far_from(index: int, questions: Sequence[Question]) -> Question:
 
 
 def train(
-    run: Run, backbone: Backbone, schedule: Schedule, mesh: Mesh | None, gather: Callable[[], tuple[Pools, Pools]]
+    workspace: Workspace, backbone: Backbone, schedule: Schedule, mesh: Mesh | None, training: Pools, held_out: Pools
 ) -> Policy:
-    """`gather` gives the pools to learn from and those held out. It is not called once the stage has finished."""
-    if heads.finished(run.folder):
-        return load(run.folder, mesh)
-    training, held_out = gather()
     scorer = heads.learn_preferences(
-        run, backbone.load(run.folder, pairs.HEAD_COUNT, mesh, run.seed), schedule, training
+        workspace, backbone.load(workspace.folder, pairs.HEAD_COUNT, mesh, workspace.seed), schedule, training
     )
-    write_json(heads.report_file(run.folder), accuracy_by_kind(scorer, held_out, schedule.micro_batch))
+    write_json(heads.report_file(workspace.folder), accuracy_by_kind(scorer, held_out, schedule.micro_batch))
     return scorer
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from socialjax.data.questions import STAGES
+from socialjax.data.questions import SIP_STAGES
 from socialjax.evaluation import sip
 from socialjax.judges import Judge
 from socialjax.methods.social_r1.rewards import Sample, Scores, Term
@@ -33,12 +33,12 @@ def structure_by_rule(reasoning: str) -> float:
     parts = sip.labelled_parts(reasoning)
     texts = [part.text.casefold() for part in parts]
     stages = [p.stage for p, text in zip(parts, texts, strict=True) if _is_substantial(text) and texts.count(text) == 1]
-    longest = [0] * len(STAGES)  # the longest increasing run that ends in each stage
+    longest = [0] * len(SIP_STAGES)  # the longest increasing run that ends in each stage
     for stage in stages:
         longest[stage] = max(longest[:stage], default=0) + 1
-    conclusion = parts[-1].start if parts and parts[-1].stage == len(STAGES) - 1 else len(reasoning)
+    conclusion = parts[-1].start if parts and parts[-1].stage == len(SIP_STAGES) - 1 else len(reasoning)
     early = _VERDICT.search(reasoning[:conclusion]) is not None or _is_substantial(sip.preamble(reasoning))
-    return max(longest) / max(len(STAGES), len(parts)) * (0.5 if early else 1)
+    return max(longest) / max(len(SIP_STAGES), len(parts)) * (0.5 if early else 1)
 
 
 def _is_substantial(text: str) -> bool:

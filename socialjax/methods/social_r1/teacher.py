@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from jax.sharding import Mesh
 
 from socialjax.data import stories
-from socialjax.data.questions import STAGES, Question
+from socialjax.data.questions import SIP_STAGES, Question
+from socialjax.envs.questions.answers import is_right, read_answer
+from socialjax.envs.questions.prompting import OPEN_INSTRUCTION, Prompting, describe
 from socialjax.evaluation import responders, sip
-from socialjax.evaluation.answers import is_right, read_answer
-from socialjax.evaluation.prompting import OPEN_INSTRUCTION, Prompting, describe
 from socialjax.evaluation.responders import Responder, Response
 from socialjax.model.policy import PolicySettings, load_policy
 from socialjax.runtime.paths import as_path
 from socialjax.runtime.seeds import seed_of
 from socialjax.sampling.choice import SamplerSettings
+from socialjax.training.loop import Workspace
+from socialjax.training.roles import PlayerSettings
 from socialjax.training.saved import load_trained
-from socialjax.training.seats import Seat
-from socialjax.training.stage import Run
 
 TEMPERATURE = 0.7
 
@@ -30,16 +30,16 @@ def prompting_for(reply_tokens: int) -> Prompting:
 
 
 def open_teacher(
-    seat: Seat, prompting: Prompting, max_new_tokens: int, batch_size: int, run: Run, mesh: Mesh
+    seat: PlayerSettings, prompting: Prompting, max_new_tokens: int, batch_size: int, workspace: Workspace, mesh: Mesh
 ) -> Callable[[int], Responder]:
     """A responder for each attempt, since each must sample anew."""
     sampler = SamplerSettings(max_new_tokens, TEMPERATURE)
 
     def seed(attempt: int) -> int:
-        return seed_of(run.seed, "teacher", attempt)
+        return seed_of(workspace.seed, "teacher", attempt)
 
     if seat.server:
-        client = seat.server.open(run.folder)
+        client = seat.server.open(workspace.folder)
         return lambda attempt: responders.by_server(client, prompting, sampler, seed(attempt))
     if seat.step:
         policy = load_trained(as_path(seat.model), seat.step, mesh, dtype=seat.dtype, thinking=False)
@@ -68,7 +68,7 @@ def write(
 def _sound_reasoning(question: Question, response: Response) -> str | None:
     """The last four labelled stages, since a teacher may draft them in its own thinking first."""
     reading = read_answer(question, response.text, Prompting().tag, response.thought)
-    parts = sip.labelled_parts(reading.reasoning)[-len(STAGES) :]
-    in_order = [part.stage for part in parts if part.text] == list(range(len(STAGES)))
+    parts = sip.labelled_parts(reading.reasoning)[-len(SIP_STAGES) :]
+    in_order = [part.stage for part in parts if part.text] == list(range(len(SIP_STAGES)))
     sound = in_order and not response.truncated and is_right(question, reading)
     return sip.labelled([part.text for part in parts]) if sound else None

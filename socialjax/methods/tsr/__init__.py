@@ -1,5 +1,5 @@
 """Think-Strategy-Response with LHRL-VGR (arXiv 2608.05832): GRPO on plans and responses, with gated rewards."""
 
-from socialjax.methods.tsr.pipeline import train
+from socialjax.methods.tsr.pipeline import recipe
 
-__all__ = ["train"]
+__all__ = ["recipe"]

@@ -7,18 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from socialjax.agents.planning import PlanningPlayer
+from socialjax.agents.players import ModelPlayer
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode
-from socialjax.dialogue.planning import PlanningPlayer
-from socialjax.dialogue.players import ModelPlayer
-from socialjax.dialogue.rules import last_turn_is_valid
-from socialjax.methods.common.arena import Arena
-from socialjax.methods.common.tasks import Moment
+from socialjax.envs.rules import last_turn_is_valid, view
 from socialjax.methods.tsr import rewards
 from socialjax.methods.tsr.scores import Planned, Response, Scorer
 from socialjax.model.policy import Policy
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.sampling.generate import Completion, Prompts
+from socialjax.stages.dialogues import DialogueStages
+from socialjax.stages.tasks import Moment
+from socialjax.training.custom_rewards import Terms, worst_unless
 from socialjax.training.groups import Group
 
 PerResponse = Float[np.ndarray, "group response"]
@@ -30,11 +31,13 @@ class Scored(NamedTuple):
     goal: PerResponse  # 0 for a malformed response
     repetition: PerResponse
     novelty: PerResponse  # the factor that the repetition leaves
+    custom: Terms  # the user's rewards
+    bonus: PerResponse  # their weighted sum; 0 for a malformed response
 
     @property
     def terms(self) -> dict[str, PerResponse]:
         """For the logs, in which a term's mean counts only the responses that it scored."""
-        scored = {"goal": self.goal, "repetition": self.repetition}
+        scored = {"goal": self.goal, "repetition": self.repetition, **self.custom}
         return {name: np.where(self.valid, values, np.nan) for name, values in scored.items()} | {
             "format": self.valid * 1.0
         }
@@ -42,7 +45,7 @@ class Scored(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Rollout:
-    arena: Arena
+    dialogues: DialogueStages
     contexts: Sequence[Moment]
     scorer: Scorer
     responses: int  # for each plan
@@ -50,12 +53,17 @@ class _Rollout:
     def _score(self, agent: ModelPlayer, groups: Sequence[Sequence[Response]], valid: np.ndarray, *step: int) -> Scored:
         scores, goal, encode = np.full(valid.shape, np.nan), np.zeros(valid.shape), agent.policy.chat.encode
         if valid.any():
-            scores[valid], goal[valid] = self.scorer.goal(_where(valid, groups), agent, (self.arena.run.seed, *step))
+            scores[valid], goal[valid] = self.scorer.goal(
+                _where(valid, groups), agent, (self.dialogues.job.seed, *step)
+            )
         repetition = np.empty(valid.shape)
         for row, group in enumerate(groups):
             said = [encode(write_turn(turn)) for turn in group[0].history.turns if turn.seat == group[0].turn.seat]
             repetition[row] = [rewards.repetition(encode(write_turn(one.turn)), said) for one in group]
-        return Scored(valid, scores, goal, repetition, (1 - repetition) ** self.scorer.settings.weights["repetition"])
+        novelty, custom = (1 - repetition) ** self.scorer.settings.weights["repetition"], self.dialogues.rewards
+        episodes = [[response.history.then(response.turn) for response in group] for group in groups]
+        terms = self.dialogues.custom_terms(custom, episodes, valid, step[0])
+        return Scored(valid, scores, goal, repetition, novelty, terms, np.where(valid, custom.total(terms), 0))
 
 
 class _Sampled(NamedTuple):
@@ -75,7 +83,7 @@ class _Sampled(NamedTuple):
 
 class TwoLevelRollout(_Rollout):
     def __call__(self, policy: Policy, step: int, round_: int, stopwatch: Stopwatch) -> list[Group]:
-        agent = self.arena.agent(policy)
+        agent = self.dialogues.agent(policy)
         assert isinstance(agent, PlanningPlayer)
         with stopwatch("sample"):
             sampled = self._sample(agent, step, round_)
@@ -84,10 +92,10 @@ class TwoLevelRollout(_Rollout):
             return self._groups(sampled, terms, gate)
 
     def _sample(self, agent: PlanningPlayer, step: int, round_: int) -> _Sampled:
-        arena, policy, size = self.arena, agent.policy, self.arena.settings.grpo.group_size
-        histories = arena.draw(self.contexts, step, round_)
-        prompts = [arena.prompt(agent, history) for history in histories]
-        identities = [(arena.run.seed, "grpo", step, round_, item) for item in range(len(prompts))]
+        dialogues, policy, size = self.dialogues, agent.policy, self.dialogues.settings.grpo.group_size
+        histories = dialogues.draw(self.contexts, step, round_)
+        prompts = [dialogues.prompt(agent, history) for history in histories]
+        identities = [(dialogues.job.seed, "grpo", step, round_, item) for item in range(len(prompts))]
         read = Prompts.read(policy.model, policy.variables, prompts)
         written = read.sample(identities, agent.planner, policy.chat.end_ids, size)
         strategies = [[plan.strategy if (plan := agent.plan_of(one)) else "" for one in own] for own in written]
@@ -103,8 +111,9 @@ class TwoLevelRollout(_Rollout):
         """Each response's reward and its terms, and what the gate saw of each plan's responses."""
         settings, planned = self.scorer.settings, sampled.planned[:, None]
         responses = [
-            [Response(history, agent.read(history.seats[0], one), strategy) for one in own]
+            [Response(history, agent.read(seen, completion), strategy) for completion in own]
             for (history, strategy), own in zip(sampled.plans, sampled.completions, strict=True)
+            for seen in [view(history, history.seats[0])]
         ]
         scored = self._score(agent, responses, _valid(responses) & planned, *step)
         goal_side, variance = map(np.asarray, rewards.variance_gate(scored.scores, settings.threshold))
@@ -113,8 +122,9 @@ class TwoLevelRollout(_Rollout):
         counts = (goal_share < 1)[:, None]  # elsewhere adherence would cost judge calls for nothing
         adherence = np.where(counts, np.zeros(scored.goal.shape), np.nan)
         adherence[scored.valid & counts] = self.scorer.adherence(_where(scored.valid & counts, responses))
+        earned = np.asarray(rewards.response_reward(scored.goal, adherence, goal_share, scored.novelty))
         terms = {
-            "response": np.asarray(rewards.response_reward(scored.goal, adherence, goal_share, scored.novelty)),
+            "response": worst_unless(scored.valid, earned + scored.bonus.astype(earned.dtype)),
             "adherence": np.where(scored.valid, adherence, np.nan),
             **scored.terms,
         }
@@ -124,12 +134,17 @@ class TwoLevelRollout(_Rollout):
         return {name: np.where(planned, values, np.nan) for name, values in terms.items()}, gate
 
     def _groups(self, sampled: _Sampled, terms: dict[str, PerResponse], gate: dict[str, np.ndarray]) -> list[Group]:
-        weights, grpo, planned = self.scorer.settings.weights, self.arena.settings.grpo, sampled.planned
+        weights, grpo, planned = self.scorer.settings.weights, self.dialogues.settings.grpo, sampled.planned
         size = grpo.group_size
         completeness = np.zeros(len(planned))
         if weights["completeness"]:
             completeness[planned] = self.scorer.completeness([plan for plan in sampled.plans if plan.strategy])
-        goal = np.where(terms["format"] == 1, terms["goal"], 0)
+        # A plan earns what its responses earn towards the goal, and by the user's rewards.
+        valid = terms["format"] == 1
+        goal = np.where(valid, terms["goal"] + self.dialogues.rewards.total(terms), 0)
+        goal = worst_unless(valid.reshape(-1, size * self.responses), goal.reshape(-1, size * self.responses)).reshape(
+            goal.shape
+        )
         by_context = (x.reshape(-1, size, *x.shape[1:]) for x in (terms["response"], goal, completeness))
         levels = rewards.two_level_advantages(*by_context, weights["completeness"], weights["goal"], grpo.normalizes)
         plan_rewards, plan_advantages, earned, response_advantages = map(np.asarray, levels)
@@ -167,13 +182,13 @@ class FlatRollout(_Rollout):
     """The ablation without a planning level: as many responses, in one group, on the goal reward."""
 
     def __call__(self, policy: Policy, step: int, round_: int, stopwatch: Stopwatch) -> list[Group]:
-        size = self.arena.settings.grpo.group_size * self.responses
+        size = self.dialogues.settings.grpo.group_size * self.responses
         with stopwatch("sample"):
-            sampled = self.arena.sample(policy, self.contexts, step, round_, size)
+            sampled = self.dialogues.sample(policy, self.contexts, step, round_, size)
         with stopwatch("reward"):
             responses = [[Response(one.history, turn) for turn in one.turns] for one in sampled]
-            scored = self._score(self.arena.agent(policy), responses, _valid(responses), step, round_)
-        terms, earned = scored.terms, scored.goal * scored.novelty
+            scored = self._score(self.dialogues.agent(policy), responses, _valid(responses), step, round_)
+        terms, earned = scored.terms, worst_unless(scored.valid, scored.goal * scored.novelty + scored.bonus)
         return [
             Group(one.history.id, one.prompt, one.completions, earned[row], {name: x[row] for name, x in terms.items()})
             for row, one in enumerate(sampled)

@@ -1,4 +1,4 @@
-"""Where TSR's scores come from: a judge, the negotiation game itself, or a SAVOIR run's reward model."""
+"""Where TSR's scores come from: a judge, the game itself, or a SAVOIR run's reward model."""
 
 import dataclasses
 import functools
@@ -9,23 +9,25 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from jaxtyping import Float
 
+from socialjax.agents.players import FunctionPlayer, Player
+from socialjax.agents.rollouts import play_against
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode, Turn
-from socialjax.dialogue import judging, negotiation, scripts, tactics
-from socialjax.dialogue.players import FunctionPlayer, Player
-from socialjax.dialogue.rollouts import play_against
-from socialjax.dialogue.views import judges_case, seats_case, view
+from socialjax.envs import plans, rules
+from socialjax.envs.rules import view
 from socialjax.judges import Case, Dimension, Rubric
-from socialjax.methods.common.arena import Arena
+from socialjax.judges.episodes import dimensions, judge_episodes, judges_case, seats_case
 from socialjax.methods.tsr.rewards import goal_reward
 from socialjax.methods.tsr.settings import RewardSettings
 from socialjax.runtime.errors import UserError
+from socialjax.stages.dialogues import DialogueStages
+from socialjax.stages.tasks import moments
 from socialjax.training.reward_model import RewardModel
 
 Scores = Float[np.ndarray, "item"]  # NaN where scoring failed
 Item = TypeVar("Item", bound=tuple)
 
-_CONTINUATIONS = 3  # against each temperament
+_CONTINUATIONS = 3  # against each partner
 
 PROGRESS = Rubric(
     "progress",
@@ -57,8 +59,9 @@ class Response(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Scorer:
-    arena: Arena
+    dialogues: DialogueStages
     settings: RewardSettings
+    played: Sequence[Episode] = ()  # whose points give the scale, for a game that does not say it
 
     def goal(
         self, responses: Sequence[Response], agent: Player, identity: tuple[int | str, ...]
@@ -70,13 +73,14 @@ class Scorer:
             scores = self._outcomes(responses, agent, identity)
         else:
             states = [(one.history,) for one in responses] + [(one.history.then(one.turn),) for one in responses]
-            before, after = np.split(self._score(states, _prospects, PROGRESS, _progress_case), 2)
+            before, after = np.split(self._score(states, self._prospects, PROGRESS, _progress_case), 2)
             return after, np.asarray(goal_reward(before, after))
         return scores, scores / 10
 
     def completeness(self, plans: Sequence[Planned]) -> Scores:
         def exact(history: Episode, strategy: str) -> float:
-            return 10 * tactics.completeness(view(history, history.seats[0]), strategy)
+            seen = view(history, history.seats[0])
+            return 10 * seen.environment.completeness(seen, strategy)
 
         def case(history: Episode, strategy: str) -> Case:
             return {**seats_case(view(history, history.seats[0])), "strategy": strategy}
@@ -85,7 +89,8 @@ class Scorer:
 
     def adherence(self, responses: Sequence[Response]) -> Scores:
         def exact(history: Episode, turn: Turn, strategy: str) -> float:
-            return 10 * tactics.adherence(view(history, turn.seat), strategy, turn)
+            seen = view(history, turn.seat)
+            return 10 * seen.environment.adherence(seen, strategy, turn)
 
         def case(history: Episode, turn: Turn, strategy: str) -> Case:
             return {**seats_case(view(history, turn.seat)), "strategy": strategy, "response": write_turn(turn)}
@@ -98,16 +103,16 @@ class Scorer:
         """Each item is a history and what else the two functions take. Equal items are scored once."""
         keys = [(item[0].id, item[0].turns, *item[1:]) for item in items]
         unique = dict(zip(keys, items, strict=True))
-        found = {key: exact(*item) for key, item in unique.items() if self.settings.exact and item[0].scenario.items}
+        found = {key: exact(*item) for key, item in unique.items() if self.settings.is_exact_for(item[0].scenario)}
         if asked := [key for key in unique if key not in found]:
-            judged = self.arena.roles.judge.score(rubric, [case(*unique[key]) for key in asked])
+            judged = self.dialogues.roles.open_judge().score(rubric, [case(*unique[key]) for key in asked])
             found |= dict(zip(asked, judged[:, 0].tolist(), strict=True))
         return np.array([found[key] for key in keys], float)
 
     @functools.cached_property
     def _reward_model(self) -> RewardModel:
         assert self.settings.model
-        return RewardModel.load(self.settings.model, self.arena.mesh)
+        return RewardModel.load(self.settings.model, self.dialogues.job.mesh)
 
     def _credits(self, responses: Sequence[Response]) -> Scores:
         rows: dict[str, list[int]] = {}
@@ -122,21 +127,63 @@ class Scorer:
 
     def _outcomes(self, responses: Sequence[Response], agent: Player, identity: tuple[int | str, ...]) -> Scores:
         """The score of the whole episode, which the policy and the partner play on to its end."""
-        size, partner = self.arena.config.eval.batch_size, self.arena.roles.partner(agent, self.arena.settings.sampler)
+        size, partner = (
+            self.dialogues.config.eval.batch_size,
+            self.dialogues.roles.opposite(agent, self.dialogues.settings.sampler),
+        )
         starts = [dataclasses.replace(one.history.then(one.turn), id=str(row)) for row, one in enumerate(responses)]
         batches = (starts[start : start + size] for start in range(0, len(starts), size))
         played = [one for batch in batches for (one,) in play_against(batch, agent, partner, identity, 1, size)]
         sound = [episode for episode in played if not episode.failure]
-        found = {one.id: _final_score(one) for one in sound if self.settings.exact and one.scenario.items}
+        found = {episode.id: self._final_score(episode) for episode in sound if not self._needs_judge(episode)}
         if asked := [episode for episode in sound if episode.id not in found]:
-            for episode, scores in zip(asked, judging.judge_episodes(self.arena.roles.judge, asked), strict=True):
-                found[episode.id] = math.nan if (goal := scores[episode.seats[0]]["goal"]) is None else goal
+            for episode, scores in zip(asked, judge_episodes(self.dialogues.roles.open_judge(), asked), strict=True):
+                scales = {scale.name: scale for scale in dimensions(episode.scenario)}
+                scale = scales.get("goal") or next(iter(scales.values()))
+                found[episode.id] = _out_of_ten(scores[episode.seats[0]][scale.name], scale.low, scale.high)
         return np.array([found.get(episode.id, math.nan) for episode in played])
+
+    def _needs_judge(self, ended: Episode) -> bool:
+        return not self.settings.exact or bool(rules.judged_dimensions(ended.scenario))
+
+    def _prospects(self, history: Episode) -> float:
+        """The mean final score if the varied script took over, against each of the game's partners in turn.
+
+        A skilled script would mend any stalling, and so make it free. All responses in a context meet the same draws.
+        """
+        scripts, agent, endings = rules.environment_of(history.scenario).scripts, FunctionPlayer.script("varied"), []
+        for name in [name for name in scripts if name not in ("varied", "mixed")] or list(scripts)[-1:]:
+            endings += play_against([history], agent, FunctionPlayer.script(name), (name,), _CONTINUATIONS)[0]
+        return sum(map(self._final_score, endings)) / len(endings)
+
+    def _final_score(self, episode: Episode) -> float:
+        if episode.failure:
+            return math.nan
+        (seat,) = episode.seats
+        known = rules.environment_of(episode.scenario).point_range(rules.state_of(episode), seat)
+        return _out_of_ten(rules.computed_scores(episode)[seat][rules.POINTS], *(known or self._seen_range))
+
+    @functools.cached_property
+    def _seen_range(self) -> tuple[float, float]:
+        scores = [seat.get(rules.POINTS) for episode in self.played for seat in rules.computed_scores(episode)]
+        if len(points := {value for value in scores if value is not None}) < 2:
+            raise UserError(
+                "All of the policy's games so far gave the same points, so their scale is unknown. "
+                "Give the environment a method `point_range`, or raise planning.contexts."
+            )
+        return min(points), max(points)
+
+
+def _out_of_ten(value: float | None, low: float, high: float) -> float:
+    if value is None:
+        return math.nan
+    return min(max(10 * (value - low) / (high - low), 0), 10) if high > low else 0
 
 
 def check_exact_scores_suit(episodes: Sequence[Episode], settings: RewardSettings) -> None:
-    plans = [turn.private for episode in episodes if episode.scenario.items for turn in episode.turns]
-    if settings.exact and plans and not any(move in plan for plan in plans for move in tactics.MOVES.values()):
+    exact = moments([episode for episode in episodes if settings.is_exact_for(episode.scenario)])
+    planned = ((view(history, turn.seat), plan) for history, turn in exact if (plan := plans.read_plan(turn.private)))
+    if exact and not any(seen.environment.completeness(seen, plan.strategy) for seen, plan in planned):
         raise UserError(
             "Computed completeness and adherence know only the plans of script:varied, and would be 0 for these. "
             "Set reward.exact=False and judge.model."
@@ -145,21 +192,3 @@ def check_exact_scores_suit(episodes: Sequence[Episode], settings: RewardSetting
 
 def _progress_case(history: Episode) -> Case:
     return {**judges_case(history), "scored_character": str(history.seats[0] + 1)}
-
-
-def _prospects(history: Episode) -> float:
-    """The mean final score if the varied script took over, against each temperament in turn.
-
-    A skilled script would mend any stalling, and so make it free. All responses in a context meet the same draws.
-    """
-    agent, endings = FunctionPlayer("varied", tactics.varied), []
-    for name, script in scripts.TEMPERAMENTS.items():
-        endings += play_against([history], agent, FunctionPlayer(name, script), (name,), _CONTINUATIONS)[0]
-    return sum(map(_final_score, endings)) / len(endings)
-
-
-def _final_score(episode: Episode) -> float:
-    """Points, on a scale on which all items together are 10."""
-    scenario, (seat,) = episode.scenario, episode.seats
-    most = max(negotiation.worth(scenario.items, scenario.characters[seat].values), scenario.walk_away or 0)
-    return max(10 * negotiation.points(scenario, episode.turns)[seat] / most, 0) if most > 0 else 0

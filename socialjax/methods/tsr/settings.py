@@ -2,12 +2,19 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 from ml_collections import ConfigDict
 
+from socialjax.data.episodes import Scenario
+from socialjax.envs import rules
 from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.paths import AnyPath
 from socialjax.training import reward_model
+from socialjax.training.custom_rewards import UNNAMED, CustomRewards, check_weights
+
+_WEIGHTED = ("completeness", "goal", "repetition")
+OWN_REWARDS = (*_WEIGHTED, "plan_goal", "plan_format", "missing_goal_scores")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,11 +28,12 @@ class RewardSettings:
     model: AnyPath | None  # the SAVOIR run whose reward model gives the goal reward
 
     @classmethod
-    def from_config(cls, config: ConfigDict) -> "RewardSettings":
-        fields = config.reward.to_dict()
+    def from_config(cls, config: ConfigDict, custom: CustomRewards) -> "RewardSettings":
+        fields: dict[str, Any] = {field.name: config.reward.to_dict()[field.name] for field in dataclasses.fields(cls)}
+        check_weights(fields["weights"], [*_WEIGHTED, UNNAMED, *custom.functions])
         require_one_of(("gate", "goal", "adherence", "mix"), "reward.response", fields["response"])
         require_one_of(("progress", "episode"), "reward.goal", fields["goal"])
-        require_at_least(0, "reward.weights.", **fields["weights"])
+        require_at_least(0, "reward.weights.", **{name: fields["weights"][name] for name in _WEIGHTED})
         require_at_least(0, "reward.", threshold=fields["threshold"])
         if not 0 <= fields["mix"] <= 1:
             raise UserError(f"reward.mix is {fields['mix']}. It is the goal reward's share, from 0 to 1.")
@@ -35,7 +43,14 @@ class RewardSettings:
             raise UserError("Without planning there is no strategy to adhere to. Set reward.response=goal.")
         if not (fields["exact"] or config.judge.model):
             raise UserError("With reward.exact=False a judge gives the scores. Set judge.model.")
-        return cls(**fields | {"model": reward_model.saved_in(fields["model"]) if fields["model"] else None})
+        fields["model"] = reward_model.saved_in(fields["model"]) if fields["model"] else None
+        return cls(**fields)
+
+    def is_exact_for(self, scenario: Scenario) -> bool:
+        """Whether the game's own scripts and points stand in for a judge."""
+        return (
+            self.exact and "varied" in rules.environment_of(scenario).scripts and not rules.judged_dimensions(scenario)
+        )
 
 
 def check_planning(config: ConfigDict) -> None:

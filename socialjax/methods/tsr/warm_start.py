@@ -6,19 +6,22 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 
+from socialjax.agents.planning import PlanningPlayer
+from socialjax.agents.players import Player
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode, Turn
-from socialjax.dialogue import planning
-from socialjax.dialogue.planning import Plan, PlanningPlayer
-from socialjax.dialogue.players import Player
-from socialjax.dialogue.views import View, seats_case, view
-from socialjax.methods.common.arena import Arena, valid_moments
-from socialjax.methods.common.tasks import Moment
+from socialjax.envs import plans
+from socialjax.envs.plans import Plan
+from socialjax.envs.rules import view
+from socialjax.envs.views import View
+from socialjax.judges.episodes import seats_case
 from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import append_lines, read_lines
-from socialjax.runtime.metrics import Progress
+from socialjax.runtime.files import read_lines
 from socialjax.runtime.replies import Failure
+from socialjax.runtime.resumable import work_through
+from socialjax.stages.dialogues import DialogueStages
+from socialjax.stages.tasks import Moment, valid_moments
 from socialjax.training.sft import fine_tune
 
 log = logging.getLogger(__name__)
@@ -32,32 +35,32 @@ _THINK = (
 _STRATEGY = "Now give your plan for that turn in one sentence that begins with a verb. Do not quote your words."
 
 
-def with_plans(arena: Arena, episodes: Sequence[Episode]) -> list[Episode]:
+def with_plans(dialogues: DialogueStages, episodes: Sequence[Episode]) -> list[Episode]:
     """A script's turns come with their plans. The teacher writes those of the others, in hindsight."""
-    path, teacher = arena.run.folder / "plans.jsonl", arena.settings.teacher
-    lacking = [moment for moment in valid_moments(episodes) if not planning.read_plan(moment.turn.private)]
+    path, teacher = dialogues.job.folder / "plans.jsonl", dialogues.roles.teacher
+    lacking = [moment for moment in valid_moments(episodes) if not plans.read_plan(moment.turn.private)]
     if not lacking:
         return list(episodes)
     if not teacher or teacher.script:
         raise UserError(
             f"{len(lacking)} turns of the episodes have no plan. Set teacher.model to a model that writes them or, "
-            "for scenarios of negotiation, to script:varied."
+            "for a game with scripts, to script:varied."
         )
-    plans = {line["moment"]: Plan(line["think"], line["strategy"]) for line in read_lines(path)}
-    pending, size = [moment for moment in lacking if moment.history.id not in plans], arena.config.eval.batch_size
     # A third for each part leaves room for the tags, and for a policy whose tokens are shorter than the teacher's.
-    sampler = dataclasses.replace(arena.settings.sampler, max_new_tokens=max(arena.plan_tokens // 3, 1))
+    sampler = dataclasses.replace(dialogues.settings.sampler, max_new_tokens=max(dialogues.plan_tokens // 3, 1))
     failures: collections.Counter[str] = collections.Counter()
-    progress = Progress("plans", len(lacking), len(lacking) - len(pending))
-    for start in range(0, len(pending), size):
-        batch = pending[start : start + size]
-        writer = arena.roles.player(teacher, sampler)
-        new, reasons = _write_plans(writer, batch, arena.run.seed, min(size, len(lacking)))
-        failures.update(reasons)
-        append_lines(path, ({"moment": id_, **plan._asdict()} for id_, plan in new.items()))
-        plans |= new
-        progress.advance(len(batch))
-    if failed := sum(moment.history.id not in plans for moment in lacking):
+    size = min(dialogues.config.eval.batch_size, len(lacking))
+    written: dict[str, Plan | None] = work_through(
+        {moment.history.id: moment for moment in lacking},
+        {line["moment"]: Plan(line["think"], line["strategy"]) for line in read_lines(path)},
+        lambda batch: _write_plans(dialogues.roles.open(teacher, sampler), batch, dialogues.job.seed, size, failures),
+        size,
+        path,
+        lambda id_, plan: plan and {"moment": id_, **plan._asdict()},
+        label="plans",
+    )
+    found = {id_: plan for id_, plan in written.items() if plan}
+    if failed := sum(moment.history.id not in found for moment in lacking):
         cause = failures.most_common(1)[0][0] if failures else "it had no words, or data.max_prompt_tokens is too low"
         if failed == len(valid_moments(episodes)):
             raise UserError(
@@ -69,7 +72,7 @@ def with_plans(arena: Arena, episodes: Sequence[Episode]) -> list[Episode]:
         )
 
     def planned(id_: str, turn: Turn) -> Turn:
-        return dataclasses.replace(turn, private=planning.write_plan(plans[id_])) if id_ in plans else turn
+        return dataclasses.replace(turn, private=plans.write_plan(found[id_])) if id_ in found else turn
 
     return [
         dataclasses.replace(one, turns=tuple(planned(f"{one.id}/{at}", turn) for at, turn in enumerate(one.turns)))
@@ -77,55 +80,56 @@ def with_plans(arena: Arena, episodes: Sequence[Episode]) -> list[Episode]:
     ]
 
 
-def _write_plans(teacher: Player, batch: Sequence[Moment], seed: int, rows: int) -> tuple[dict[str, Plan], list[str]]:
-    """(plans, why requests failed). Asks for the two parts in turn, so that the teacher needs no format."""
+def _write_plans(
+    teacher: Player, batch: Sequence[Moment], seed: int, rows: int, failures: collections.Counter[str]
+) -> list[Plan | None]:
+    """Asks for the two parts in turn, so that the teacher needs no format. Counts why requests failed."""
     speak = teacher.sit({}, rows, 1)
-    reasons: list[str] = []
 
     def ask(question: Callable[[int], View], asked: Sequence[int]) -> dict[int, str]:
         replies = speak({row: question(row) for row in asked}) if asked else {}
-        reasons.extend(one.reason for one in replies.values() if isinstance(one, Failure))
+        failures.update(one.reason for one in replies.values() if isinstance(one, Failure))
         texts = {row: _words(one) for row, one in replies.items() if isinstance(one, Turn) and not one.dropped}
         return {row: text for row, text in texts.items() if text}
 
     thoughts = ask(lambda row: _interview(batch[row], seed), range(len(batch)))
     strategies = ask(lambda row: _interview(batch[row], seed, thoughts[row]), list(thoughts))
-    return {batch[row].history.id: Plan(thoughts[row], strategy) for row, strategy in strategies.items()}, reasons
+    return [Plan(thoughts[row], strategies[row]) if row in strategies else None for row in range(len(batch))]
 
 
 def _words(reply: Turn) -> str:
     """A reply that was cut off ends with its last whole sentence, if it has one."""
-    text = planning.without_tags(reply.text)
+    text = plans.without_tags(reply.text)
     return whole[0] if reply.truncated and (whole := re.match(r".*[.!?]", text)) else text
 
 
 def _interview(moment: Moment, seed: int, thought: str = "") -> View:
     """The teacher sees what the speaker saw, and what it said."""
     seen = view(moment.history, moment.turn.seat, (seed, "plans", "strategy" if thought else "think"))
-    case = seats_case(dataclasses.replace(seen, turns=(*seen.turns, moment.turn)[-_RECENT_TURNS:]))
-    turns = [Turn(1, text=f"{case['briefing']}\n\nThe talk, up to your last turn:\n{case['transcript']}\n\n{_THINK}")]
-    turns += [Turn(0, text=thought), Turn(1, text=_STRATEGY)] if thought else []
-    return dataclasses.replace(seen, seat=0, briefing=_ROLE, turns=tuple(turns))
+    said = {"role": "assistant", "content": write_turn(moment.turn)}
+    case = seats_case(dataclasses.replace(seen, heard=[*seen.heard, said][-_RECENT_TURNS:]))
+    texts = [f"{case['briefing']}\n\nThe talk, up to your last turn:\n{case['transcript']}\n\n{_THINK}"]
+    texts += [thought, _STRATEGY] if thought else []
+    heard = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
+    return dataclasses.replace(seen, briefing=_ROLE, heard=heard)
 
 
-def imitate(arena: Arena, policy: Policy, episodes: Sequence[Episode]) -> Policy:
+def imitate(dialogues: DialogueStages, policy: Policy, episodes: Sequence[Episode]) -> Policy:
     """A turn gives two examples, each in the context in which that level will be sampled."""
-    agent, chat = arena.agent(policy), policy.chat
+    agent, chat = dialogues.agent(policy), policy.chat
     assert isinstance(agent, PlanningPlayer)
-    plans = [(moment, plan) for moment in valid_moments(episodes) if (plan := planning.read_plan(moment.turn.private))]
+    planned = [(moment, plan) for moment in valid_moments(episodes) if (plan := plans.read_plan(moment.turn.private))]
 
     def answer(moment: Moment, plan: Plan, level: str) -> list[int]:
-        return chat.reply(
-            planning.write_plan(plan) if level == "plan" else planning.write_response(write_turn(moment.turn))
-        )
+        return chat.reply(plans.write_plan(plan) if level == "plan" else plans.write_response(write_turn(moment.turn)))
 
     def encode(example: tuple[Moment, Plan, str]) -> tuple[list[int], list[int]]:
         moment, plan, level = example
-        prompt = arena.prompt(agent, moment.history)
+        prompt = dialogues.prompt(agent, moment.history)
         return prompt if level == "plan" else prompt + agent.stem(plan.strategy), answer(*example)
 
     limits = {"plan": agent.plan_tokens, "response": agent.responder.max_new_tokens}
-    examples = [(moment, plan, level) for moment, plan in plans for level in limits]
+    examples = [(moment, plan, level) for moment, plan in planned for level in limits]
     fitting = [example for example in examples if len(answer(*example)) <= limits[example[2]]]
     if {level for _, _, level in fitting} != set(limits):
         raise UserError(
@@ -135,4 +139,4 @@ def imitate(arena: Arena, policy: Policy, episodes: Sequence[Episode]) -> Policy
         log.warning(
             "%d of %d plans and responses exceed their max_new_tokens and are left out.", skipped, len(examples)
         )
-    return fine_tune(arena.run, policy, arena.settings.sft, fitting, encode)
+    return fine_tune(dialogues.job.workspace, policy, dialogues.settings.sft, fitting, encode)

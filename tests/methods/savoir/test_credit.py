@@ -8,14 +8,14 @@ import pytest
 from socialjax.configs.savoir import PRESETS
 
 from experiments.savoir_key_utterance import top_credit_rate
+from socialjax.agents.players import FunctionPlayer
+from socialjax.agents.rollouts import play
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.data.episodes import Character, Episode, Scenario, Turn, to_json
-from socialjax.dialogue import negotiation
-from socialjax.dialogue.players import FunctionPlayer
-from socialjax.dialogue.rollouts import play
-from socialjax.dialogue.rules import ending
-from socialjax.dialogue.scripts import TEMPERAMENTS
+from socialjax.envs.negotiation import offers
+from socialjax.envs.negotiation.scripts import TEMPERAMENTS
+from socialjax.envs.rules import ending
 from socialjax.methods.savoir.histories import history
 from socialjax.methods.savoir.utility import rescale, rescale_errors
 from socialjax.runtime.files import read_json, read_lines, write_lines
@@ -53,7 +53,7 @@ def test_an_utterance_brings_its_reply_and_the_opening_stays():
 
 def test_the_rules_are_replayed_over_what_is_kept():
     assert not ending(history(HAGGLING, 0, [False, False, True]))
-    assert negotiation.points(BARGAIN, history(HAGGLING, 0, [False, True, True]).turns) == [5, 11]
+    assert offers.points(BARGAIN, history(HAGGLING, 0, [False, True, True]).turns) == [5, 11]
     early = episode(BARGAIN, "Hi.", "Offer: I get 2 rice.", "Hm.", "Hello?", "Accept.", "No offer stood.")
     assert texts(history(early, 0, [True, False, True])) == ["Hi.", "Offer: I get 2 rice.", "Accept."]
 
@@ -63,7 +63,7 @@ def worth(kept, seat=0):
     turns = [turn for index in kept for turn in HAGGLING.turns[2 * index : 2 * index + 2]]
     players = [FunctionPlayer(name, TEMPERAMENTS[name]) for name in ("fair", "touchy")]
     (played,) = play([Episode("", BARGAIN, tuple(turns))], players, ())
-    return negotiation.points(BARGAIN, played.turns)[seat]
+    return offers.points(BARGAIN, played.turns)[seat]
 
 
 def by_permutations(value):

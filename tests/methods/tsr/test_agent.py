@@ -1,22 +1,22 @@
 """The two-level agent and its rollout, on a stand-in for the sampler that writes what a test tells it to."""
 
+import contextlib
 import dataclasses
 import io
 
 import numpy as np
 import pytest
 
+from socialjax.agents import players
+from socialjax.agents.planning import PlanningPlayer
+from socialjax.agents.players import FunctionPlayer
+from socialjax.agents.rollouts import play
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.data.episodes import Episode
-from socialjax.dialogue import planning, players
-from socialjax.dialogue.planning import PlanningPlayer
-from socialjax.dialogue.players import FunctionPlayer
-from socialjax.dialogue.rollouts import play
-from socialjax.dialogue.views import judges_case
-from socialjax.methods.common.arena import open_arena
-from socialjax.methods.common.tasks import Moment
-from socialjax.methods.tsr import rollout, scores, warm_start
+from socialjax.envs.plans import TAGS, read_plan
+from socialjax.judges.episodes import judges_case
+from socialjax.methods.tsr import rollout, warm_start
 from socialjax.methods.tsr.scores import Scorer
 from socialjax.methods.tsr.settings import RewardSettings
 from socialjax.model import scratch
@@ -25,6 +25,9 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion
+from socialjax.stages import DialogueStages, Job
+from socialjax.stages.opening import open_training
+from socialjax.stages.tasks import Moment
 from socialjax.training.groups import describe
 from tests.methods.negotiators import BARGAIN, SMALL, TALK, episode, flags, metrics, train, verdict
 from tests.mock_server import MockServer, Response, prompt_of
@@ -35,7 +38,7 @@ PLAN = "<think>THOUGHT</think>\n<strategy>STRATEGY</strategy>"
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("model")
-    scratch.create(path, scratch.ScratchSize(1, 16, 1, 300), [], planning.TAGS, 0)
+    scratch.create(path, scratch.ScratchSize(1, 16, 1, 300), [], TAGS, 0)
     return path
 
 
@@ -63,10 +66,16 @@ def writes(policy, monkeypatch):
                 row: completion(policy, response if t.endswith("</strategy>") else plan) for row, t in texts.items()
             }
 
-        monkeypatch.setattr(players.KeptCache, "generate", generate)
+        monkeypatch.setattr(players.DialogueCache, "generate", generate)
         return seen
 
     return install
+
+
+@contextlib.contextmanager
+def opened(config, folder, plan_tokens):
+    with open_training(config.to_dict(), folder, []):
+        yield DialogueStages(Job(config, folder), plan_tokens)
 
 
 def meet(policy, seat):
@@ -132,9 +141,9 @@ def roll_out(tmp_path, monkeypatch, policy, history, plans, responses, fields):
     monkeypatch.setattr(rollout, "Prompts", Written)
     sizes = {"grpo.prompts": 1, "grpo.group_size": len(plans), "data.train": "negotiation:validation"}
     config = load_config("tsr:tiny", flags(sizes | fields))
-    with open_arena(config, tmp_path, plan_tokens=200) as arena:
-        scorer = Scorer(arena, RewardSettings.from_config(config))
-        collect = rollout.TwoLevelRollout(arena, [Moment(history, None)], scorer, len(responses[0]))
+    with opened(config, tmp_path, plan_tokens=200) as dialogues:
+        scorer = Scorer(dialogues, RewardSettings.from_config(config, dialogues.rewards))
+        collect = rollout.TwoLevelRollout(dialogues, [Moment(history, None)], scorer, len(responses[0]))
         return collect(policy, 1, 0, Stopwatch())[0]
 
 
@@ -182,7 +191,7 @@ def test_in_a_negotiation_the_scores_are_computed(tmp_path, monkeypatch, policy)
         ["Greedy. Accept.", "Thanks a lot. Accept.", "Accept."],
     ]
     said, grams = (len(policy.chat.encode(text)) - 3 for text in ("Thanks a lot.", "Thanks a lot. Accept."))
-    before, after = scores._prospects(history), 10 * 5 / 12
+    before, after = Scorer(None, None)._prospects(history), 10 * 5 / 12
     assert 0 < before < after / 2
     for goal, earned in [("progress", ((after - before) / (10 - before) + 1) / 2), ("episode", after / 10)]:
         group = roll_out(tmp_path / goal, monkeypatch, policy, history, plans, responses, {"reward.goal": goal})
@@ -211,9 +220,9 @@ def test_a_teacher_writes_plans_for_logged_turns_once(tmp_path):
     with MockServer(teach) as teacher:
         fields = {"teacher.model": "t", "teacher.url": teacher.url, "data.train": "negotiation:validation"}
         for _ in range(2):
-            with open_arena(load_config("tsr:tiny", flags(fields)), tmp_path, plan_tokens=30) as arena:
-                (planned,) = warm_start.with_plans(arena, logged)
-    assert [planning.read_plan(turn.private) for turn in planned.turns] == [("They hurry.", "Be firm.")] * 3 + [None]
+            with opened(load_config("tsr:tiny", flags(fields)), tmp_path, plan_tokens=30) as dialogues:
+                (planned,) = warm_start.with_plans(dialogues, logged)
+    assert [read_plan(turn.private) for turn in planned.turns] == [("They hurry.", "Be firm.")] * 3 + [None]
     assert len(teacher.bodies) == 3 * 2 + 2  # the refusal is tried again
     assert not any("Buy." in str(body) and "Sell." in str(body) for body in teacher.bodies)
 
@@ -221,9 +230,9 @@ def test_a_teacher_writes_plans_for_logged_turns_once(tmp_path):
 def test_a_teacher_that_only_thinks_ends_the_run_and_names_the_limit(tmp_path):
     with MockServer(Response("<think>Hm", finish_reason="length")) as teacher:
         fields = {"teacher.model": "t", "teacher.url": teacher.url, "data.train": "negotiation:validation"}
-        arena = open_arena(load_config("tsr:tiny", flags(fields)), tmp_path, plan_tokens=30)
-        with arena as opened, pytest.raises(UserError, match=r"limit of 10 tokens.*planning\.max_new_tokens"):
-            warm_start.with_plans(opened, [episode(TALK, "Fifty?")])
+        run = opened(load_config("tsr:tiny", flags(fields)), tmp_path, plan_tokens=30)
+        with run as dialogues, pytest.raises(UserError, match=r"limit of 10 tokens.*planning\.max_new_tokens"):
+            warm_start.with_plans(dialogues, [episode(TALK, "Fifty?")])
 
 
 @pytest.mark.slow

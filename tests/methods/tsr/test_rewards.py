@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
+from socialjax.agents.players import FunctionPlayer
+from socialjax.agents.rollouts import play
 from socialjax.data.actions import read_turn
-from socialjax.data.dialogues import load_episodes
-from socialjax.dialogue import planning, tactics
-from socialjax.dialogue.players import FunctionPlayer
-from socialjax.dialogue.rollouts import play
-from socialjax.dialogue.rules import last_turn_is_valid
-from socialjax.dialogue.views import view
-from socialjax.methods.common.tasks import moments
+from socialjax.envs import plans
+from socialjax.envs.negotiation import tactics
+from socialjax.envs.rules import last_turn_is_valid, view
+from socialjax.envs.sources import load_episodes
 from socialjax.methods.tsr import rewards
+from socialjax.stages.tasks import moments
 from tests.methods.negotiators import BARGAIN, episode
 
 NAN = float("nan")
@@ -63,7 +63,7 @@ def test_repetition_counts_what_the_agent_has_already_said():
 def test_the_varied_script_plans_completely_and_keeps_to_its_plans():
     player = FunctionPlayer("varied", tactics.varied)
     found = moments(play(load_episodes("negotiation:validation", limit=60), [player, player], (0,)))
-    strategies = [planning.read_plan(moment.turn.private).strategy for moment in found]
+    strategies = [plans.read_plan(moment.turn.private).strategy for moment in found]
     assert len(set(strategies)) == len(tactics.TONES) * len(tactics.MOVES)
     for (history, turn), strategy in zip(found, strategies, strict=True):
         seen = view(history, turn.seat)

@@ -1,0 +1,113 @@
+"""The rules of a game, as pure functions of a state. A state is a value, so forks and replays cost nothing."""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from socialjax.data import actions
+from socialjax.data.episodes import Dimension, Scenario, Turn
+from socialjax.envs import plans
+from socialjax.envs.views import Message, Script, View, as_messages
+
+Task = Any  # anything that JSON could hold, or a dataclass of such things
+State = Any
+Score = float | None | Mapping[str, float | None]  # a seat's points, or its `points` among other named scores
+
+_SEEDS = {"train": range(2000), "test": range(10_000, 10_500)}
+
+
+class Transcript(NamedTuple):
+    """The state of a game that keeps none of its own."""
+
+    task: Task
+    turns: tuple[Turn, ...] = ()
+
+
+class Environment:
+    """A subclass writes `brief` and `score`, and whichever other method its game departs from."""
+
+    seats = 2
+    max_turns = 100
+    dimensions: Sequence[Dimension] = ()  # for a judge to score, beside `score` or in its place
+    phrases: Sequence[str] = plans.PHRASES  # each is one token of a model that is trained from scratch
+
+    def tasks(self, split: str) -> Sequence[Task]:
+        """Those of `train` or of `test`, which must have none in common. By default they are seeds."""
+        return _SEEDS[split]
+
+    def start(self, task: Task) -> State:
+        return Transcript(task)
+
+    def to_act(self, state: State) -> int | None:
+        """A seat, or None at the end. By default they take turns until `max_turns`."""
+        return len(state.turns) % self.seats if len(state.turns) < self.max_turns else None
+
+    def brief(self, task: Task, seat: int) -> str:
+        """What a seat is told before the first turn."""
+        return ""
+
+    def audience(self, state: State, text: str) -> Collection[int] | None:
+        """The seats that hear the turn which is about to be taken. None is everybody."""
+        return None
+
+    def observe(self, state: State, seat: int) -> list[Message]:
+        """The only way that text reaches a seat: a system message, and then those of `user` and `assistant`."""
+        names = [f"Player {other}" for other in range(self.seats)]
+        return as_messages(self.brief(state.task, seat), state.turns, seat, names)
+
+    def step(self, state: State, text: str) -> State:
+        """A new state. `text` is the reply without its thinking, and is empty if nothing was left."""
+        seat = self.to_act(state)
+        assert seat is not None
+        return state._replace(turns=(*state.turns, self.read_turn(state, seat, text)))
+
+    def is_valid(self, state: State) -> bool:
+        """Whether the turn that led to `state` was a legal move. An illegal one is never imitated or rewarded."""
+        return True
+
+    def score(self, state: State) -> Sequence[Score]:
+        """For each seat, or for none if only a judge scores the game."""
+        return ()
+
+    def ending(self, state: State) -> str | None:
+        """Why the game is over, in a word or two."""
+        return "finished" if self.to_act(state) is None else None
+
+    def read_turn(self, state: State, seat: int, reply: str, truncated: bool = False) -> Turn:
+        public, private = actions.split_reply(reply)
+        audience = self.audience(state, public)
+        to = () if audience is None else tuple(sorted(audience)) or (seat,)
+        return Turn(seat, "speak" if public else "none", public, private, not public, truncated, to=to)
+
+    def check_trainable(self, scenario: Scenario, source: str) -> None:
+        """Refuses a scenario of `source` whose outcomes could not all be scored."""
+
+    # The rest lets a game be trained on without a teacher, a partner or a judge. All of it follows from `moves`.
+
+    def moves(self, state: State) -> Mapping[str, str]:
+        """Things that the seat to act could say, good and bad, each under a strategy in a few words."""
+        return {}
+
+    @functools.cached_property
+    def scripts(self) -> Mapping[str, Script]:
+        """By their names after `script:`. `varied` is a teacher that writes its plans, and the others are partners."""
+        if type(self).moves is Environment.moves:
+            return {}
+
+        def play(view: View, with_plan: bool) -> str:
+            strategy, text = view.random().choice(list(self.moves(view.state).items()))
+            return plans.write_plan(plans.Plan("It is my turn.", strategy)) + text if with_plan else text
+
+        return {"varied": functools.partial(play, with_plan=True), "mixed": functools.partial(play, with_plan=False)}
+
+    def completeness(self, view: View, strategy: str) -> float:
+        """From 0 to 1, how fully a strategy says what to do now."""
+        return float(strategy in self.moves(view.state))
+
+    def adherence(self, view: View, strategy: str, turn: Turn) -> float:
+        """From 0 to 1, how faithfully a turn carries out a strategy."""
+        return float(self.moves(view.state).get(strategy) == turn.text)
+
+    def point_range(self, state: State, seat: int) -> tuple[float, float] | None:
+        """The fewest and the most points that a seat can get. None leaves them to be read off played games."""
+        return None

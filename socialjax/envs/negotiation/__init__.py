@@ -1,0 +1,1 @@
+"""Negotiation over items with private values. The points follow from the turns, so no judge is needed."""

@@ -1,1 +1,0 @@
-"""What methods share: `learning` is for all of them, and the rest for those on dialogues."""
