@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from socialjax import model, report, rl, shapley
+    from socialjax import envs, model, report, rl, shapley, stages
     from socialjax.api.evaluation import evaluate
     from socialjax.api.runs import Run
     from socialjax.api.training import train
     from socialjax.runtime.errors import UserError
 
-__all__ = ["Run", "UserError", "evaluate", "model", "report", "rl", "shapley", "train"]
+__all__ = ["Run", "UserError", "envs", "evaluate", "model", "report", "rl", "shapley", "stages", "train"]
 
 _HOMES = {"Run": "api.runs", "UserError": "runtime.errors", "evaluate": "api.evaluation", "train": "api.training"}
 

@@ -128,10 +128,8 @@ def test_split_validation(tmp_path):
 
 def test_a_config_maps_the_columns(tmp_path):
     from socialjax.cli.config import load_config
-    from socialjax.methods.social_r1.datasets import Datasets
-    from socialjax.methods.social_r1.settings import Settings
     from socialjax.stages import Job, QuestionStages
-from socialjax.stages.tasks import Tasks
+    from socialjax.stages.tasks import Tasks
 
     def config(preset, header, row, hints, *others):
         for split in ("train", "eval"):

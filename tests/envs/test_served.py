@@ -4,13 +4,13 @@ import io
 import json
 
 import pytest
-from tests.dialogue.test_commands import evaluate, scenarios, verdict
 
 from socialjax.cli.main import main
 from socialjax.data.episodes import to_json
 from socialjax.envs.sotopia.benchmark import HARD_SEATS
 from socialjax.envs.sources import load_episodes
 from socialjax.runtime.files import write_lines
+from tests.envs.test_commands import evaluate, scenarios, verdict
 from tests.methods.negotiators import BARGAIN, TALK, episode
 from tests.mock_server import MockServer, Response, prompt_of
 

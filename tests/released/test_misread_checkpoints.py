@@ -10,11 +10,11 @@ import safetensors.numpy
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.methods.social_r1 import sip_heads
-from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.huggingface import read_architecture, was_misread
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, write_json
 from socialjax.runtime.run_folder import read_config
+from socialjax.stages import Job
 from socialjax.stages.opening import open_training
 from socialjax.training import first_release
 from tests.released.record import logits
@@ -47,8 +47,8 @@ def test_a_run_gives_the_logits_that_it_was_trained_to(run):
     add_rope_settings(run / "base")
     with open_training(read_config(run), run, STAGES) as resumed:  # which writes config.json anew
         for rank in (0, 2):
-            settings = Settings.from_config(load_config("social_r1:tiny", [f"--config.model.lora_rank={rank}"]))
-            assert settings.load_policy(resumed, None, None).model.arch == trained_on
+            config = load_config("social_r1:tiny", [f"--config.model.lora_rank={rank}"])
+            assert Job(config, resumed).load_policy(None).model.arch == trained_on
     assert sip_heads.load(run, None).model.arch == trained_on
     assert logits(run) == pytest.approx(read_json(FORMAT / "social_r1.json")["logits"], abs=1e-4)
     assert read_architecture(f"{run}-model") == trained_on

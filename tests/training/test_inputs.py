@@ -15,10 +15,11 @@ from socialjax.runtime.checkpoints import Checkpoints
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import write_json
 from socialjax.runtime.run_folder import read_config
+from socialjax.stages import opening
 from socialjax.stages.opening import open_training
 from socialjax.training import digests, inputs
 from socialjax.training.saved import check_base
-from tests.stages.plain import STAGES, opening
+from tests.stages.plain import STAGES
 
 
 @pytest.fixture
