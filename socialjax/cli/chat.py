@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from socialjax.api import roles
+from socialjax.data.episodes import MAX_SEATS
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.text import printable
 
@@ -22,7 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--data", default="negotiation:test", help="where the scenario comes from (default: negotiation:test)")
     add("--scenario", help="its id (default: one drawn by --seed)")
-    add("--seat", type=int, default=0, help="yours, counted from 0; the model takes all others")
+    add(
+        "--seat",
+        type=int,
+        choices=range(MAX_SEATS),
+        metavar="N",
+        default=0,
+        help="yours, counted from 0; the model takes all others",
+    )
     add("--save", type=Path, metavar="FILE", help="add the episode to this JSON Lines file")
     add("--step", help="of a run folder: a GRPO step, 0 for the warm start, or 'best' (default: the latest)")
     roles.add_server_flags(add)

@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
+import os
 import random
 import re
 from collections.abc import Callable, Iterable, Sequence
 
 from socialjax.data import mixtures, records, subsets
 from socialjax.data.benchmarks import files
-from socialjax.data.episodes import Character, Episode, Scenario
+from socialjax.data.episodes import Character, Episode, Scenario, Turn
 from socialjax.data.locations import Location, locate, not_found
 from socialjax.envs import outside
 from socialjax.envs.files import shapes
@@ -91,12 +92,14 @@ def _of_game(episodes: Sequence[Episode], env_class: str) -> list[Episode]:
 
 
 def examples_for_planning(source: str) -> list[Episode]:
-    """As many seats and turns as a run on `source` would meet. The published scenarios need no download for that."""
-    if source == "sotopia-pi" or source.startswith("sotopia:"):
-        return _unplayed([Scenario(source, "", (Character("A", ""), Character("B", "")))])
-    if source.startswith("negotiation:"):
-        return _unplayed([bargains.generate("train", 0)])
-    return load_episodes(source, split="train")
+    """As many seats and turns as a run on `source` would meet. Nothing is downloaded for that."""
+    if source.startswith(("negotiation:", "casino:")):
+        scenario = bargains.generate("train", 0)
+        logged = Episode(source, dataclasses.replace(scenario, max_turns=Scenario.max_turns), (Turn(0),))
+        return [logged] if source.startswith("casino:") else _unplayed([scenario])
+    if source.startswith(outside.PREFIXES) or (source not in NAMES and os.path.exists(source.partition("::")[0])):
+        return load_episodes(source, split="train")
+    return _unplayed([Scenario(source, "", (Character("A", ""), Character("B", "")))])
 
 
 def test_split(source: str) -> str | None:

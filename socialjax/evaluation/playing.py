@@ -58,7 +58,8 @@ def play_all(
         def on_turn(episodes: Sequence[Episode]) -> None:
             nonlocal taken
             before, taken = taken, sum(len(episode.turns) for episode in episodes)
-            progress.advance(taken - before)
+            if taken > before:
+                progress.advance(taken - before)
 
         players = list(map(player, seating(batch[0]).evaluated))
         played = play(batch, players, (seed, stage), batch_size=min(batch_size, len(starts)), on_turn=on_turn)

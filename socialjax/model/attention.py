@@ -103,11 +103,11 @@ class TreeAttention:
     """Causal attention over packed trees: a node sees itself and its ancestors, never its siblings."""
 
     masks: tuple[Bool[Array, "trees*nodes time"], ...]  # one per level, roots first
-    childless: int | None = struct.field(pytree_node=False, default=None)  # a level that the later ones pass over
+    childless: tuple[int, ...] = struct.field(pytree_node=False, default=())  # levels that later ones pass over
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
 
     def ancestors(self, depth: int) -> list[int]:
-        return [level for level in range(depth) if level != self.childless]
+        return [level for level in range(depth) if level not in self.childless]
 
     def positions(self) -> Int[Array, "trees packed"]:
         levels = []

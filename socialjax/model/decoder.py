@@ -142,7 +142,7 @@ class Decoder(nn.Module):
         self,
         tokens: Sequence[Int[Array, "trees*nodes time"]],
         masks: Sequence[Bool[Array, "trees*nodes time"]],
-        childless: int | None = None,
+        childless: tuple[int, ...] = (),
     ) -> tuple[list[Hidden], PyTree]:
         """Each level's final hidden states, and its keys and values in every layer."""
         attention = TreeAttention(tuple(masks), childless, self.mesh)

@@ -35,8 +35,9 @@ def trees_of(prompt: int, replies: int, tokens: int) -> Shape:
 
 
 def branched_trees_of(prompt: int, plans: int, tokens: int, stem: int, replies: int, reply_tokens: int) -> Shape:
-    early, stems, late = [[[0] * tokens] * plans], [[[0] * stem] * plans], [[[0] * reply_tokens] * replies] * plans
-    return lambda count: make_branched_trees([[0] * prompt], early, stems, late, count)
+    prompts = [[[0] * prompt], [[0] * (prompt + stem)] * plans]
+    groups = [[[[0] * tokens] * plans], [[[0] * reply_tokens] * replies] * plans]
+    return lambda count: make_branched_trees(prompts, groups, count)
 
 
 def fine_tuning(policy: Network, schedule: Schedule, prompt: int, answer: int, name: str = "sft") -> Cost:
@@ -161,10 +162,9 @@ def _chosen_heads(trees: Trees) -> np.ndarray:
 
 def _forward(network: Network, trees: Trees, count: int, logits: bool = True) -> float:
     """For `count` trees like these."""
-    early = trees.early_targets
-    targets = logits * (trees.targets.size + (0 if early is None else early.size))
+    targets = sum(level.size for level in (trees.targets, *trees.inner_targets)) if logits else 0
     levels = [(level.shape[0], level.shape[1]) for level in trees.tokens]
-    total = flops.forward(network.model.arch, levels, logits=targets, childless=-1 if early is None else 1)
+    total = flops.forward(network.model.arch, levels, logits=targets, childless=trees.inner_levels)
     return total * count / len(trees.tokens[0])
 
 

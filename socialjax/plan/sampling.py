@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from socialjax.model import flops, partition
-from socialjax.model.attention import KV
+from socialjax.model.attention import KV, Remaining
 from socialjax.model.decoder import Decoder
 from socialjax.model.padding import bucket, round_up
 from socialjax.model.policy import Network
@@ -60,7 +60,7 @@ class Prompts:
         call = Call("read stems", sampler.branch, arguments, self.remedy, holds, work, working=working)
         return call, dataclasses.replace(self, state=state, context=self.context + tokens)
 
-    def sample(self, name: str, settings: SamplerSettings, group_size: int) -> Call:
+    def sample(self, name: str, settings: SamplerSettings, group_size: int) -> list[Call]:
         model, rows, new = self.network.model, len(self.state.pending) * group_size, settings.max_new_tokens
         arguments = model, self.network.variables, self.state, None, *_keys(model, rows), settings, _END_IDS
         work = self.batches * flops.forward(model.arch, [(rows, new)], logits=rows * new, context=self.context)
@@ -70,13 +70,26 @@ class Prompts:
         working = layout + own + memory.decoding(model, rows, self.context + new)
         streamed = math.ceil(self.batches) * new * (layout + own + shapes.bytes_per_chip(self.state))
         program = shrinking.sample_groups
-        return Call(name, program, arguments, self.remedy, holds, work, working=working, streamed=streamed)
+        call = Call(name, program, arguments, self.remedy, holds, work, working=working, streamed=streamed)
+        return [call, self._shrink(rows, left, new)] if left else [call]
+
+    def _shrink(self, rows: int, left: int, tokens: int) -> Call:
+        model, shards = self.network.model, batch_shards(self.network.model.mesh)
+
+        def started(state: sampler.SamplerState) -> sampler.SamplerState:
+            return sampler.own_part(sampler.fork(model, state, copies=rows // len(state.pending), room=tokens))
+
+        own = _state(model, jax.eval_shape(started, self.state))
+        going_on, places = _batch(model, ((shards, left // shards), np.int32), ((shards, rows // shards), np.int32))
+        arguments, holds = (model, own, going_on, Remaining(going_on, places)), {"KV caches": (self.state, own)}
+        working = shapes.bytes_per_chip(_cache(model, left, tokens))
+        return Call("drop ended rows", sampler.keep_rows, arguments, self.remedy, holds, working=working)
 
 
 def groups(network: Network, count: int, tokens: int, settings: SamplerSettings, size: int, remedy: str) -> list[Call]:
     """`size` replies to each of `count` prompts of so many tokens."""
     read, prompts = Prompts.read(network, count, tokens, remedy, settings.micro_batch)
-    return [read, prompts.sample("sample", settings, size)]
+    return [read, *prompts.sample("sample", settings, size)]
 
 
 class Seated(NamedTuple):
@@ -123,6 +136,11 @@ def dialogues(seats: Sequence[Seated], rows: int, turns: int, settings: SamplerS
                 streamed=spoken * (layout + cached),
             ),
         ]
+        if shrinking.next_size(model, count, settings):
+            places = _batch(model, ((batch_shards(model.mesh), count // batch_shards(model.mesh)), np.int32))
+            calls.append(
+                call(f"{name}: move rows", dialogue_cache.keep_places, (model, cache, *places), working=cached)
+            )
     return calls
 
 

@@ -1,5 +1,6 @@
 """Batches of token trees, and the log-probabilities of their leaves. A prompt is computed once for all its leaves."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -23,12 +24,19 @@ class Trees:
     tokens: tuple[Int[Array, "trees*nodes time"], ...]
     masks: tuple[Bool[Array, "trees*nodes time"], ...]
     targets: Int[Array, "leaves time"]  # the token that follows each token of a leaf
-    # If given, level 1 holds leaves as well, with these targets, and level 2 holds further children of the roots.
-    early_targets: Int[Array, "early_leaves time"] | None = None
+    # In a branched tree, every second level holds leaves, and the next one further children of their parents.
+    inner_targets: tuple[Int[Array, "leaves time"], ...] = ()
+    loss_mask: Bool[Array, "all_leaves longest"] | None = None  # the tokens to learn from, if not all
 
     @property
-    def leaf_mask(self) -> Bool[Array, "leaves time"]:
-        return self.masks[-1] if self.early_targets is None else _stack(self.masks[1], self.masks[-1])
+    def inner_levels(self) -> tuple[int, ...]:
+        """Those with leaves, but for the last."""
+        return tuple(range(1, 2 * len(self.inner_targets), 2))
+
+    @property
+    def leaf_mask(self) -> Bool[Array, "all_leaves longest"]:
+        mask = _stack(*(self.masks[level] for level in (*self.inner_levels, -1)))
+        return mask if self.loss_mask is None else mask & self.loss_mask
 
 
 def make_trees(prompts: Sequence[Tokens], groups: Sequence[Sequence[Tokens]], count: int) -> Trees:
@@ -45,20 +53,18 @@ def make_trees(prompts: Sequence[Tokens], groups: Sequence[Sequence[Tokens]], co
 
 
 def make_branched_trees(
-    prompts: Sequence[Tokens],
-    groups: Sequence[Sequence[Tokens]],
-    stems: Sequence[Sequence[Tokens]],
-    branch_groups: Sequence[Sequence[Tokens]],
-    count: int,
+    prompts: Sequence[Sequence[Tokens]], groups: Sequence[Sequence[Sequence[Tokens]]], count: int
 ) -> Trees:
-    """As `make_trees`, where each prompt also goes on in `stems`, and each stem has a group of completions.
+    """As `make_trees`, to any depth. Each prompt of one depth goes on in equally many prompts of the next.
 
-    The stems do not see the prompt's own completions, whose leaves come first.
+    A longer prompt does not see the completions of the shorter one. The leaves are in the order of their depths.
     """
-    early = make_trees(prompts, groups, count)
-    branches = [[prompt[-1], *stem] for prompt, own in zip(prompts, stems, strict=True) for stem in own]
-    late = make_trees(branches, branch_groups, count * len(stems[0]))
-    return Trees(early.tokens + late.tokens, early.masks + late.masks, late.targets, early.targets)
+    parts = [make_trees(prompts[0], groups[0], count)]
+    for parents, own, own_groups in zip(prompts, prompts[1:], groups[1:], strict=False):
+        stems = [prompt[len(parents[row * len(parents) // len(own)]) - 1 :] for row, prompt in enumerate(own)]
+        parts.append(make_trees(stems, own_groups, count * len(own) // len(prompts[0])))
+    tokens, masks = (tuple(level for part in parts for level in getattr(part, name)) for name in ("tokens", "masks"))
+    return Trees(tokens, masks, parts[-1].targets, tuple(part.targets for part in parts[:-1]))
 
 
 @functools.partial(jax.jit, static_argnames=("model", "temperature", "chunk"))
@@ -66,15 +72,19 @@ def leaf_logprobs(
     model: Decoder, variables: Variables, trees: Trees, temperature: float, chunk: int = LOGIT_CHUNK
 ) -> tuple[Float[Array, "leaves time"], Float[Array, "leaves time"]]:
     """The log-probability of each target, and the entropy (without a gradient) where it was drawn."""
-    hidden, _ = model.bind(variables).read_trees(trees.tokens, trees.masks, None if trees.early_targets is None else 1)
-    late = target_logprobs(model, variables, trees, hidden[-1], temperature, chunk)
-    if trees.early_targets is None:
-        return late
-    early_trees = Trees(trees.tokens[:2], trees.masks[:2], trees.early_targets)
-    return jax.tree.map(_stack, target_logprobs(model, variables, early_trees, hidden[1], temperature, chunk), late)
+    hidden, _ = model.bind(variables).read_trees(trees.tokens, trees.masks, trees.inner_levels)
+    by_level = [
+        target_logprobs(
+            model, variables, dataclasses.replace(trees, targets=targets), hidden[level], temperature, chunk
+        )
+        for level, targets in zip((*trees.inner_levels, -1), (*trees.inner_targets, trees.targets), strict=True)
+    ]
+    return jax.tree.map(_stack, *by_level)
 
 
 def _stack(*levels: Shaped[Array, "rows time"]) -> Shaped[Array, "all_rows longest"]:
+    if len(levels) == 1:
+        return levels[0]
     longest = max(level.shape[1] for level in levels)
     return jnp.concatenate([jnp.pad(level, [(0, 0), (0, longest - level.shape[1])]) for level in levels])
 

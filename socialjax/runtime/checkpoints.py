@@ -62,12 +62,11 @@ class Checkpoints:
 
         A write that fails raises at the next save, or at that end.
         """
-        # Orbax would delete an old step in place, and a kill could leave half of it looking whole.
         options = ocp.CheckpointManagerOptions(
             create=False,
             save_root_metadata=False,
             lightweight_initialize=True,
-            async_options=ocp.AsyncOptions(post_finalization_callback=self._discard_old),
+            max_to_keep=self._keep,
         )
         manager: ocp.CheckpointManager | None = None
 
@@ -106,15 +105,6 @@ class Checkpoints:
 
     def info(self, step: int) -> dict[str, Any]:
         return self._read(step, "info", ocp.args.JsonRestore())
-
-    def _discard_old(self) -> None:
-        for old in self.steps()[: -self._keep]:
-            path = self.folder / str(old)  # first marked as unfinished, since a kill may leave half of it
-            if in_bucket(path):
-                (path / COMMIT_FILE).unlink()
-            else:
-                path = path.rename(f"{path}{_UNFINISHED}")
-            remove_folder(path)
 
     def _read(self, step: int, name: str, args: ocp.args.CheckpointArgs) -> Any:
         path = self.folder / str(step)

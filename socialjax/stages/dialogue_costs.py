@@ -116,7 +116,7 @@ class DialogueCosts:
     def sample(self, size: int) -> tuple[list[Call], learning.Shape]:
         """The calls for `size` next turns of each history, and the trees that they make."""
         read, prompts = self.read()
-        calls = [read, prompts.sample("sample", self._job.settings.sampler, size)]
+        calls = [read, *prompts.sample("sample", self._job.settings.sampler, size)]
         return calls, learning.trees_of(self.prompt, size, self.reply)
 
     def judge_episodes(self, cases: int) -> list[Call]:

@@ -26,8 +26,9 @@ class Group:
     rewards: Float[np.ndarray, "group"]  # NaN where scoring failed
     terms: Mapping[str, Float[np.ndarray, "group"]]  # what the rewards were made of, for the logs
     advantages: Float[np.ndarray, "group"] | None = None  # by default those of the rewards
-    branches: Sequence["Group"] = ()  # groups of a second level, whose prompts go on from this one's
+    branches: Sequence["Group"] = ()  # groups whose prompts go on from this one's, to any depth
     metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)  # logged as means over the groups
+    masks: Sequence[Sequence[bool]] | None = None  # for each token of each sample, whether it is learned from
 
     @property
     def flat(self) -> bool:
@@ -44,12 +45,16 @@ class Group:
         return dataclasses.replace(self, rewards=self.rewards[order], advantages=advantages, branches=branches)
 
 
-def branches_of(groups: Sequence[Group]) -> list[Group]:
-    return [branch for group in groups for branch in group.branches]
+def by_depth(groups: Sequence[Group]) -> list[Sequence[Group]]:
+    return [groups, *by_depth([branch for group in groups for branch in group.branches])] if groups else []
+
+
+def depth_first(groups: Sequence[Group]) -> list[Group]:
+    return [found for group in groups for found in (group, *depth_first(group.branches))]
 
 
 def describe(groups: Sequence[Group]) -> dict[str, float]:
-    everything = [*groups, *branches_of(groups)]
+    everything = [group for level in by_depth(groups) for group in level]
     completions = [completion for group in everything for completion in group.completions]
     found: dict[str, list[float]] = defaultdict(list)
     for group in everything:
@@ -72,7 +77,7 @@ def speed(
 ) -> dict[str, float]:
     """Learning costs so many forward `passes`. Padding and recomputation are lost time; scoring is left out."""
     model, seconds = policy.model, stopwatch.seconds
-    tokens = sum(len(one.tokens) for group in (*sampled, *branches_of(sampled)) for one in group.completions)
+    tokens = sum(len(one.tokens) for group in depth_first(sampled) for one in group.completions)
     work = sum(_forward_flops(model.arch, group) for group in sampled)
     work += passes * sum(_forward_flops(model.arch, group, scored_only=True) for group in trained)
     busy = sum(seconds.get(f"seconds/{phase}", 0) for phase in ("sample", "reference", "update"))

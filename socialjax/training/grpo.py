@@ -16,16 +16,16 @@ from socialjax.model.padding import pad
 from socialjax.model.policy import Policy
 from socialjax.rl.advantages import group_advantages
 from socialjax.rl.losses import PolicyLoss
-from socialjax.rl.trees import Trees, leaf_logprobs, make_branched_trees, make_trees
+from socialjax.rl.trees import Trees, leaf_logprobs, make_branched_trees
 from socialjax.rl.update import Optimizer, TokenObjective
-from socialjax.runtime.errors import require_at_least, require_one_of
+from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.files import write_lines
 from socialjax.runtime.mesh import fetch, put_batch
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.runtime.seeds import seed_of
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion
-from socialjax.training.groups import Group, branches_of, describe, finite_mean, speed
+from socialjax.training.groups import Group, by_depth, depth_first, describe, finite_mean, speed
 from socialjax.training.loop import Learner, Metrics, Validation, Workspace, micro_batches, take_steps
 
 log = logging.getLogger(__name__)
@@ -161,26 +161,36 @@ def _leaves(
     Trees, Float[np.ndarray, "leaves"], tuple[Float[np.ndarray, "leaves time"], Bool[np.ndarray, "leaves time"]]
 ]:
     """`size` trees, and for each of their leaves the advantage, the sampler's log-probabilities and their mask."""
-    levels = [level for level in (groups, branches_of(groups)) if level]
+    levels = by_depth(groups)
     nothing = Completion([], [], False)  # for a sample without a reward: an empty leaf, which no loss counts
-    tokens, advantages, logprobs = [], [], []
+    tokens, advantages, logprobs, learned = [], [], [], []
     for level in levels:
+        if len({(len(group.completions), len(group.rewards), len(group.branches)) for group in level}) > 1:
+            raise UserError(
+                "The groups of a rollout must have equally many samples, rewards and branches at each depth."
+            )
         scored = [
             [c if np.isfinite(r) else nothing for c, r in zip(g.completions, g.rewards, strict=True)] for g in level
         ]
         filler = len(level) * len(scored[0]) * (size - len(groups)) // len(groups)
         tokens.append([[completion.tokens for completion in group] for group in scored])
         logprobs += [completion.logprobs for group in scored for completion in group] + [[]] * filler
+        learned += [mask for group in level for mask in _loss_masks(group)] + [[]] * filler
         plain = np.asarray(group_advantages(np.stack([group.rewards for group in level]), normalize=normalize))
         advantages += [own if g.advantages is None else g.advantages for g, own in zip(level, plain, strict=True)]
         advantages.append(np.zeros(filler))
-    prompts = [group.prompt for group in groups]
-    if len(levels) == 1:
-        trees = make_trees(prompts, tokens[0], size)
-    else:
-        stems = [[branch.prompt[len(group.prompt) :] for branch in group.branches] for group in groups]
-        trees = make_branched_trees(prompts, tokens[0], stems, tokens[1], size)
+    trees = make_branched_trees([[group.prompt for group in level] for level in levels], tokens, size)
+    if any(group.masks is not None for level in levels for group in level):
+        learned = [mask[: len(scores)] for mask, scores in zip(learned, logprobs, strict=True)]
+        trees = dataclasses.replace(trees, loss_mask=pad(learned, len(learned), bool)[0])  # type: ignore[arg-type]
     return trees, np.concatenate(advantages, dtype=np.float32), pad(logprobs, len(logprobs), np.float32)
+
+
+def _loss_masks(group: Group) -> Sequence[Sequence[bool]]:
+    every = [[True] * len(completion.tokens) for completion in group.completions]
+    if group.masks is not None and list(map(len, group.masks)) != list(map(len, every)):
+        raise UserError(f"The masks of {group.id} must have an entry for each token of each sample.")
+    return every if group.masks is None else group.masks
 
 
 def _save_rollouts(workspace: Workspace, step: int, groups: Sequence[Group], policy: Policy) -> None:
@@ -192,7 +202,7 @@ def _save_rollouts(workspace: Workspace, step: int, groups: Sequence[Group], pol
         | dict(group.metrics)
         | ({"prompt": decode(root.prompt)} if group is root and not index else {})
         for root in groups
-        for group in (root, *root.branches)
+        for group in depth_first([root])
         for index, completion in enumerate(group.completions)
     )
     write_lines(workspace.folder / "rollouts" / f"{step:06d}.jsonl", samples)

@@ -150,7 +150,7 @@ def test_no_deal_has_no_points_where_walk_away_is_null(tmp_path, capsys):
     write_lines(path := tmp_path / "e.jsonl", records)
     scores = evaluate(tmp_path / "a", f"--data={path}")["scores"]
     assert (scores["dimensions"]["points"]["both"]["mean"], scores["judge_failed"]) == (10, 0)
-    assert "1 episodes without a deal are left out" in capsys.readouterr().err
+    assert "1 episodes are left out of the points. Without a deal" in capsys.readouterr().err
     write_lines(path, records[1:])
     assert "walk_away is empty" in failure(capsys, evaluate, tmp_path / "b", f"--data={path}")
 

@@ -127,7 +127,7 @@ def test_a_hidden_solution_in_a_users_scenario_goes_to_the_judge(tmp_path):
         (SCENARIO | {"turns": "bo: Hi.\nzoe: Hello."}, "begins with 'zoe:'"),
         (SCENARIO | {"turns": "Bo: Hi.\nZoe (smiling): Hello."}, "begins with 'Zoe:'"),
         (SCENARIO | {"turns": "seller: Hi.\nbuyer: Hello."}, "begins with 'seller:'"),
-        (SCENARIO | {"turns": [{"role": role, "content": "Hi."} for role in "abc"]}, "3 speakers"),
+        (SCENARIO | {"turns": [{"role": role, "content": "Hi."} for role in "abc"]}, "Turn 3 has seat 'c'"),
         (SCENARIO | {"turns": [{"role": role, "content": "Hi."} for role in ("Bo", "Zoe")]}, "name of a character"),
         (SCENARIO | {"turns": "Scene one\nBo: Hi."}, "names no speaker"),
         (SCENARIO | {"turns": [{"by": "Bo", "content": "Hi."}]}, "its speaker in 'by'"),
@@ -222,7 +222,9 @@ def test_hints_name_the_columns_and_others_are_left_out_aloud(tmp_path, caplog):
     source = f"{path}::situation=plot,name_1=who"
     expected = Scenario("item-1", "S", (Character("Al", "Buy."), Character("Bo", "Sell.")), walk_away=0.5)
     assert holds_dialogues(source) and load_episodes(source) == [Episode("item-1", expected)]
-    assert caplog.messages == ["No scenario or episode has a field 'checked by', so it is left out."]
+    assert caplog.messages == [
+        "No scenario or episode has a field 'checked by', so it goes into meta, which no prompt holds."
+    ]
 
 
 def test_a_question_about_a_dialogue_is_no_episode(tmp_path):

@@ -1,16 +1,59 @@
+"""The manual's method, as one file outside the package."""
+
 import re
+import sys
 from pathlib import Path
 
-from socialjax import configs, methods
-from tests.methods.negotiators import SMALL, metrics, train
+import numpy as np
+import pytest
+from socialjax.configs import social_r1
+
+import socialjax
+from socialjax.cli.main import main
+from socialjax.cli.plan import plan
+from socialjax.stages import Group, QuestionStages
+from tests.methods.negotiators import SMALL, flags, metrics, train
 
 
-def test_the_manuals_fourth_method_trains(tmp_path, monkeypatch):
+@pytest.fixture
+def brief(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "new_method.md").read_text()
-    for name, code in re.findall(r"`([\w/.]+)`:\n\n```python\n(.*?)```", page, re.S):
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(code)
-    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path / "socialjax" / "methods")])
-    monkeypatch.setattr(configs, "__path__", [*configs.__path__, str(tmp_path / "configs")])
-    assert train("brief:tiny", tmp_path / "run", SMALL)["grpo_gain"]["count"] == 8
+    (tmp_path / "brief.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    return f"{tmp_path / 'brief.py'}:tiny"
+
+
+def test_it_trains_and_is_planned(brief, tmp_path, monkeypatch):
+    assert train(brief, tmp_path / "run", SMALL)["grpo_gain"]["count"] == 8
     assert [0 < line["reward/brevity"] <= 1 for line in metrics(tmp_path / "run", "grpo")] == [True, True]
+    assert "method brief" in (tmp_path / "run" / "report.html").read_text()
+    monkeypatch.setitem(sys.modules, "libtpu", None)
+    assert {"sft", "grpo"} <= {program["stage"] for program in plan(brief, "v5e-1")["programs"]}
+
+
+@pytest.mark.slow
+def test_its_sweep_shares_the_warm_start(brief, tmp_path, capsys):
+    main(["sweep", f"--config={brief}", f"--workdir={tmp_path / 'sweep'}", "--seeds=1", *flags(SMALL)])
+    output = capsys.readouterr()
+    assert "[validity_only, seed 0] Reusing the stage sft" in output.err and "validity_only" in output.out
+
+
+@pytest.mark.slow
+def test_a_method_on_questions_may_mask_what_is_learned(tmp_path):
+    def method(job):
+        questions = QuestionStages(job)
+
+        def rollout(policy, step, round_, stopwatch):
+            return [
+                Group(group.question.id, group.prompt, group.completions, np.arange(4.0), {}, masks=masks)
+                for group in questions.sample(policy, step, round_)
+                for masks in [[[step == 1] * len(completion.tokens) for completion in group.completions]]
+            ]
+
+        return [questions.model(), questions.baseline(), *questions.reinforce(lambda: rollout)]
+
+    config = social_r1.get_config("tiny")
+    config.method = method
+    fields = {"model.scratch.layers": 1, "model.scratch.width": 32, "sampler.max_new_tokens": 8, "grpo.steps": 2}
+    config.update_from_flattened_dict(fields | {"grpo.prompts": 1, "eval.limit": 2, "eval.validation_size": 0})
+    run = socialjax.train(config, tmp_path)
+    assert [line["grad_norm"] > 0 for line in run.metrics] == [True, False] and "grpo_gain" in run.results

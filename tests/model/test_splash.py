@@ -90,7 +90,7 @@ def compare_attention(layout, mesh, childless=None, trees=3, kv_heads=2, head_di
     ("layout", "options"),
     [
         pytest.param([(1, 272), (3, 112)], {"head_dim": 128}, id="prompt-and-samples"),
-        pytest.param([(1, 80), (2, 48), (2, 32), (6, 16)], {"childless": 1}, id="branched"),
+        pytest.param([(1, 80), (2, 48), (2, 32), (6, 16)], {"childless": (1,)}, id="branched"),
         pytest.param([(1, 160), (2, 32), (6, 3)], {"kv_heads": 1, "dtype": jnp.bfloat16}, id="judge-in-bfloat16"),
     ],
 )

@@ -50,7 +50,7 @@ def test_a_short_forward_pass_costs_twice_the_weights_for_each_token():
     ("spec", "fields"),
     [
         ("social_r1:tiny", {"judge.model": "scratch", "reward.structure": "judge", "grpo.beta": 0.04}),
-        ("savoir:tiny", {}),
+        ("savoir:tiny", {"model.scratch.width": 2048, "model.scratch.layers": 2, "model.scratch.heads": 16}),
         ("tsr:tiny", {"model.lora_rank": 2}),
     ],
 )

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import socialjax
+from socialjax import envs, stages
 from socialjax.cli.main import make_parser
 from socialjax.data.questions import Question
 from socialjax.runtime.run_folder import flatten
@@ -20,7 +21,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "interface.md"
 def documented():
     for name, parameters in re.findall(r"^\| `(socialjax\.[\w.]+)\((.*)\)` \|", MANUAL.read_text(), re.M):
         for method in METHODS:
-            yield name.replace("METHOD", method), parameters.split(", ")
+            yield name.replace("METHOD", method), re.findall(r"\w+", parameters)
 
 
 def resolve(name):
@@ -36,6 +37,11 @@ def interface():
             position = "by name" if parameter.kind == parameter.KEYWORD_ONLY else f"at {place}"
             yield f"python {name} {parameter.name} {position}" + " required" * (parameter.default is parameter.empty)
     yield from (f"run {name}" for name in vars(socialjax.Run) if not name.startswith("_"))
+    for kind in (envs.Environment, stages.DialogueStages, stages.QuestionStages):
+        page = "".join((MANUAL.parent / name).read_text() for name in ("environments.md", "new_method.md"))
+        for name, member in vars(kind).items():
+            if inspect.isfunction(member) and f"`{name}(" in page:
+                yield " ".join([f"method {kind.__name__}.{name}", *list(inspect.signature(member).parameters)[1:]])
     yield from (f"sample {field.name}" for field in dataclasses.fields(Sample))
     yield from (f"sample question.{field.name}" for field in dataclasses.fields(Question))
     (commands,) = (action for action in make_parser()._actions if isinstance(action, argparse._SubParsersAction))

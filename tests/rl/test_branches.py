@@ -1,15 +1,16 @@
-"""Two levels of samples in one tree, against plain sequences."""
+"""Several levels of samples in one tree, against plain sequences."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Optimizer, gradient
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion, Prompts, generate
-from socialjax.training.groups import Group
+from socialjax.training.groups import Group, depth_first
 from socialjax.training.grpo import GrpoSettings, learn
 from tests.small import small_model
 
@@ -37,27 +38,33 @@ class GradientProbe:
         return {}, outputs
 
 
-def test_each_level_gets_its_own_advantage_in_its_own_context_and_stems_get_none():
+@pytest.mark.parametrize(("depth", "masked"), [(2, False), (3, True)])
+def test_each_level_gets_its_own_advantage_in_its_own_context_and_stems_get_none(depth, masked):
     model, variables = small_model()
     rng = np.random.default_rng(0)
 
     def group(prompt, size, longest, branches=()):
         samples = [rng.integers(3, 64, rng.integers(1, longest)).tolist() for _ in range(size)]
         completions = [Completion(tokens, [0.0] * len(tokens), False) for tokens in samples]
-        return Group("", prompt, completions, np.zeros(size), {}, rng.normal(size=size), branches)
+        masks = [rng.random(len(tokens)) < 0.6 for tokens in samples] if masked and size > 2 else None
+        return Group("", prompt, completions, np.zeros(size), {}, rng.normal(size=size), branches, masks=masks)
 
-    roots = [group(p, 2, 24, [group(p + stem, 3, 6) for stem in own]) for p, own in zip(PROMPTS, STEMS, strict=True)]
+    def branch(prompt):
+        return group(prompt, 3, 6, [group(prompt + stem, 4, 5) for stem in ([20], [21, 22]) if depth > 2])
+
+    roots = [group(p, 2, 24, [branch(p + stem) for stem in own]) for p, own in zip(PROMPTS, STEMS, strict=True)]
     roots[0].branches[1].rewards[2] = np.nan
     probe = GradientProbe(Policy(model, variables, None))
     learn(probe, None, roots, GrpoSettings(1, 3, 2, 2, Optimizer(0), 0), SamplerSettings(24), Stopwatch())
 
-    tokens, weights = np.zeros((24, 32), np.int32), np.zeros((24, 32), np.float32)
-    groups = [one for root in roots for one in (root, *root.branches)]
-    leaves = [(g.prompt, *leaf) for g in groups for leaf in zip(g.completions, g.advantages, g.rewards, strict=True)]
-    for row, (prompt, completion, advantage, reward) in enumerate(leaves):
-        end = len(prompt) + len(completion.tokens)
-        tokens[row, :end] = prompt + completion.tokens
-        weights[row, len(prompt) : end] = np.isfinite(reward) * advantage / len(completion.tokens)
+    leaves = [(own, index) for own in depth_first(roots) for index in range(len(own.completions))]
+    tokens, weights = np.zeros((len(leaves), 32), np.int32), np.zeros((len(leaves), 32), np.float32)
+    for row, (own, index) in enumerate(leaves):
+        whole = own.prompt + own.completions[index].tokens
+        mask = np.ones(len(whole) - len(own.prompt)) if own.masks is None else own.masks[index]
+        tokens[row, : len(whole)] = whole
+        share = np.isfinite(own.rewards[index]) * own.advantages[index] / max(mask.sum(), 1)
+        weights[row, len(own.prompt) : len(whole)] = mask * share
 
     def loss(variables):
         logprobs = jax.nn.log_softmax(model.apply(variables, tokens))[:, :-1]

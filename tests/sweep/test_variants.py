@@ -5,13 +5,12 @@ import subprocess
 
 import pytest
 
+from socialjax.api.configs import stages_of
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.cli.sweep_variants import grid
-from socialjax.methods.savoir.settings import CreditSettings
-from socialjax.methods.social_r1.settings import Settings
-from socialjax.methods.tsr.settings import RewardSettings
 from socialjax.runtime.sweep_folder import Sweep
+from socialjax.stages import Job
 
 
 def planned(capsys, folder, config, *flags):
@@ -21,21 +20,21 @@ def planned(capsys, folder, config, *flags):
 
 
 @pytest.mark.parametrize(
-    ("method", "presets", "check", "count"),
+    ("method", "presets", "count"),
     [
-        ("social_r1", ["tiny", "cpu", "colab", "qwen3-4b", "qwen3-8b"], Settings.from_config, 5),
-        ("savoir", ["tiny", "colab"], CreditSettings.from_config, 4),
-        ("savoir", ["cpu", "qwen2.5-7b"], CreditSettings.from_config, 5),
-        ("tsr", ["tiny", "cpu", "colab", "qwen2.5-7b"], RewardSettings.from_config, 6),
+        ("social_r1", ["tiny", "cpu", "colab", "qwen3-4b", "qwen3-8b"], 5),
+        ("savoir", ["tiny", "colab"], 4),
+        ("savoir", ["cpu", "qwen2.5-7b"], 5),
+        ("tsr", ["tiny", "cpu", "colab", "qwen2.5-7b"], 6),
     ],
 )
-def test_every_ablation_is_a_valid_config_of_its_own(tmp_path, capsys, method, presets, check, count):
+def test_every_ablation_is_a_valid_config_of_its_own(tmp_path, capsys, method, presets, count):
     for preset in presets:
         runs = planned(capsys, tmp_path, f"{method}:{preset}", "--seeds=1")
         assert len({config.to_json() for config in runs.values()}) == count
         assert next(iter(runs)) == "full/seed-0"
         for config in runs.values():
-            check(config)
+            assert stages_of(Job(config))
 
 
 def test_a_grid_starts_with_the_configs_own_values(tmp_path, capsys):

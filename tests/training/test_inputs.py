@@ -1,5 +1,6 @@
 """Resuming and sharing notice an input that changed, and only that."""
 
+import dataclasses
 import hashlib
 import json
 import os
@@ -204,7 +205,9 @@ def test_the_same_name_at_another_server_is_refused_and_no_key_is_stored_or_show
 
 
 def test_a_judges_limit_may_be_raised_but_its_stage_is_not_shared_across_limits(start, monkeypatch):
-    monkeypatch.setattr(sys.modules[__name__], "STAGES", [START, SFT._replace(fields=["judge.*"]), GRPO])
+    monkeypatch.setattr(
+        sys.modules[__name__], "STAGES", [STAGES[0], dataclasses.replace(STAGES[1], settings=["judge.*"]), STAGES[2]]
+    )
     judge = {"method": "tsr", "judge__model": "j", "judge__url": "http://127.0.0.1:1/v1"}
     start(**judge, judge__max_tokens=32)
     run = write(start(**judge, judge__max_tokens=64), {"base/weights": "", "checkpoints/sft/learned": ""})

@@ -117,7 +117,12 @@ def _from_object(cells: Any, number: int, due: int, speakers: Speakers) -> Turn:
     to = fields.get("to", ()) if len(seats) > 2 or isinstance(cells.get("to"), list) else ()
     fields["to"] = tuple(sorted({seat_of(as_text(name), "to") for name in to}))
     for name, value in cells.items():
-        if not speaker and value not in fields.values() and speakers.get(plain(str(value)), due) != due:
+        if (
+            not speaker
+            and name != "to"
+            and value not in fields.values()
+            and speakers.get(plain(str(value)), due) != due
+        ):
             raise UserError(f"Turn {number} seems to name its speaker in {name!r}. Call that field `speaker`.")
     kind = "non-verbal communication" if plain(kind) == "nonverbal" else kind
     fields |= {"seat": seat, "kind": read_keyword(kind, KINDS, f"Turn {number} has the kind")}

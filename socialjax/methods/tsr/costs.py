@@ -61,8 +61,8 @@ def _two_levels(dialogues: DialogueStages) -> tuple[list[Call], learning.Shape]:
     respond = branched.sample("sample responses", responder, planning.responses)
     calls = [
         read,
-        prompts.sample("sample plans", dataclasses.replace(sampler, max_new_tokens=plan), plans),
+        *prompts.sample("sample plans", dataclasses.replace(sampler, max_new_tokens=plan), plans),
         branch,
-        dataclasses.replace(respond, holds={"KV caches": (prompts.state, respond.holds)}),
+        *(dataclasses.replace(call, holds={"KV caches": (prompts.state, call.holds)}) for call in respond),
     ]
     return calls, learning.branched_trees_of(costs.prompt, plans, plan, stem, planning.responses, response)
