@@ -45,6 +45,7 @@ from socialjax.stages import Job, Stage
 from socialjax.stages.running import run_stages
 
 Programs = dict[str, set[str]]  # by stage
+_Jitted = type(jax.jit(print))
 
 # By the last part of a field's name.
 _MOST = {"layers": 1, "width": 16, "heads": 1, "steps": 1, "max_new_tokens": 64, "rollouts": 1}
@@ -143,7 +144,7 @@ def _recording(record: Callable[[str], None]) -> Iterator[None]:
     with contextlib.ExitStack() as patches:
         for module in [module for name, module in sys.modules.items() if name.startswith("socialjax.")]:
             for name, value in list(vars(module).items()):
-                if isinstance(value, type(jax.jit(print))):
+                if isinstance(value, _Jitted):
                     patches.enter_context(mock.patch.object(module, name, watched(value)))
         yield
 
