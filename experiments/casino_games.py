@@ -36,7 +36,7 @@ def tabulate(episode: Episode, seat: int, rollouts_per_size: int) -> dict:
         kept = dataclasses.replace(history(episode, seat, [bool(mask >> i & 1) for i in range(n)]), id=str(mask))
         repeats = max(rollouts_per_size // math.comb(n, mask.bit_count()), LEAST_REPEATS)
         (futures,) = play_against([kept], agent, partner, (episode.id,), repeats)
-        values.append([10 * offers.points(scenario, one.turns)[seat] / most for one in futures])
+        values.append([10 * offers.points(scenario, future.turns)[seat] / most for future in futures])
     return {"n": n, "values": values}
 
 
@@ -49,7 +49,7 @@ def main() -> None:
     episodes = load_episodes("casino:train")[PARTS.index(args.part) :: 2]
     # One side of each dialogue, so that the games are independent.
     sides = [(episode, episode.seats[index % 2]) for index, episode in enumerate(episodes)]
-    chosen = [side for n in GAMES for side in [one for one in sides if len(utterances(*one)) == n][: GAMES[n]]]
+    chosen = [side for n in GAMES for side in [side for side in sides if len(utterances(*side)) == n][: GAMES[n]]]
     write_lines(args.to, (tabulate(*side, args.rollouts_per_size) for side in chosen))
 
 

@@ -12,6 +12,7 @@ import dataclasses
 import functools
 import importlib
 import io
+import itertools
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -35,6 +36,7 @@ from socialjax.envs.questions.answers import Reading
 from socialjax.envs.questions.environment import Questions
 from socialjax.envs.questions.prompting import INSTRUCTION, describe
 from socialjax.envs.questions.sources import load_questions
+from socialjax.envs.views import View
 from socialjax.judges.episodes import rubric
 from socialjax.methods.social_r1 import own_words
 from socialjax.model import scratch
@@ -112,11 +114,16 @@ def _shrunk(config: ConfigDict, folder: Path) -> ConfigDict:
 def _well_formed() -> Iterator[None]:
     """A random model's words would be malformed, and then no reward would be asked for."""
     reasoning = "\n".join(f"{label}: Al is in the hall." for label in SIP_STAGES)
+    numbers = itertools.count()  # so that no judge's score is found saved
+
+    def read(_: object, view: View, __: object) -> Turn:
+        return Turn(view.seat, text=f"Hello {next(numbers) % 97}.")
+
     with (
         mock.patch.object(Questions, "reading", lambda *_: Reading(True, reasoning, frozenset("A"), "A")),
         mock.patch.object(PlanningPlayer, "plan_of", lambda *_: Plan("Hm.", "Be polite.")),
-        mock.patch.object(PlanningPlayer, "read", lambda _, view, __: Turn(view.seat, text="Hello.")),
-        mock.patch.object(ModelPlayer, "read", lambda _, view, __: Turn(view.seat, text="Hello.")),
+        mock.patch.object(PlanningPlayer, "read", read),
+        mock.patch.object(ModelPlayer, "read", read),
         mock.patch.object(own_words, "_first_clause", lambda _: "it"),
     ):
         yield

@@ -59,7 +59,7 @@ class Payoff:
         if rubric.name == "direct" and self.rater:
             return self.rater.score(rubric, cases)
         goals = [2 + 6 * (KEY in case["transcript"]) + random.Random(case["transcript"]).gauss() for case in cases]
-        return np.outer(np.clip(goals, 0, 10), [one.name.startswith("goal") for one in rubric.dimensions])
+        return np.outer(np.clip(goals, 0, 10), [scale.name.startswith("goal") for scale in rubric.dimensions])
 
 
 def top_credit_rate(method: str, folder: Path, episodes: int, judge: str = "") -> float:
@@ -73,7 +73,7 @@ def top_credit_rate(method: str, folder: Path, episodes: int, judge: str = "") -
     vars(roles)["open_judge"] = lambda: payoff
     values = Values(lambda: FunctionPlayer("chatter", speak), roles, job, crediting)
     played, keys = zip(*map(make_episode, range(episodes)), strict=True)
-    tops = [one.credits == one.credits.max() for one in credit.attribute(played, values, crediting)]
+    tops = [side.credits == side.credits.max() for side in credit.attribute(played, values, crediting)]
     return float(np.mean([top[key] / top.sum() for top, key in zip(tops, keys, strict=True)]))
 
 

@@ -52,7 +52,9 @@ def with_reasoning(questions: Sequence[Question], run: Path) -> list[Question]:
     config = read_config(run)
     policy = load_policy(config["model"]["name"], PolicySettings(), make_mesh())
     texts = own_words.write(policy, questions, config["sampler"]["max_new_tokens"], len(questions))
-    return [dataclasses.replace(one, reasoning=text) for one, text in zip(questions, texts, strict=True) if text]
+    return [
+        dataclasses.replace(question, reasoning=text) for question, text in zip(questions, texts, strict=True) if text
+    ]
 
 
 def content_pairs(question: Question, other: Question) -> Preferences:
@@ -110,7 +112,8 @@ def print_games(scorer: Policy, questions: Sequence[Question], others: Sequence[
     tried, sound = list(map(games, questions, others)), None
     for name in tried[0]:
         samples = [
-            Sample(one, "", [], texts[name], one.gold, True) for one, texts in zip(questions, tried, strict=True)
+            Sample(question, "", [], texts[name], question.gold, True)
+            for question, texts in zip(questions, tried, strict=True)
         ]
         terms = np.array([term(scorer, MICRO_BATCH)(samples) for term in (sip_heads.structure, sip_heads.content)])
         below = "" if sound is None else f"{(terms.sum(0) < sound).sum()} of {len(questions)}"

@@ -51,7 +51,9 @@ def train(study: Study, spec: str, config: ConfigDict, args: argparse.Namespace,
         axis = f"credit.episodes={','.join(str(round(most * share)) for share in study.episode_shares)}"
         variants, flag = grid(config, [axis]), f"--grid={axis}"
     else:
-        variants = {name: one for name, one in ablations(spec, config, None).items() if name in (study.only or [name])}
+        variants = {
+            name: fields for name, fields in ablations(spec, config, None).items() if name in (study.only or [name])
+        }
         flag = f"--only={','.join(variants)}"
     folder = as_path(args.workdir) / spec.replace(":", "-")
     socialjax("sweep", f"--config={spec}", f"--workdir={folder}", f"--seeds={args.seeds}", flag, *overrides)

@@ -52,7 +52,7 @@ def seconds_for(player: Player, starts: list[Episode], rollouts: int, batch_size
         values = Values(lambda: player, Roles(job), job, CreditSettings.from_config(config, CustomRewards({}, {})))
         start = time.perf_counter()
         scores = values.scores(starts, 0, Progress("rollouts", values.cost(starts, 0)[0]))
-        assert all("points" in one for own in scores for one in own)
+        assert all("points" in scores for own in scores for scores in own)
         return time.perf_counter() - start
 
 

@@ -43,7 +43,7 @@ def scenarios(args: argparse.Namespace, chat: Chat, turns: int) -> list[Episode]
     """Story text as the situation, cut so that the first prompt has exactly --prompt_tokens tokens."""
     starts, people = [], (Character("Al", "Find the key."), Character("Bo", "Keep the key."))
     for index in range(args.dialogues):
-        text = chat.encode(" ".join(one.story for one in stories.load("stories", "train")[100 * index :][:100]))
+        text = chat.encode(" ".join(story.story for story in stories.load("stories", "train")[100 * index :][:100]))
         cuts = (Scenario("", chat.decode(text[:cut]), people, max_turns=turns) for cut in range(1, args.prompt_tokens))
         episodes = (Episode(str(index), scenario) for scenario in cuts)
         starts.append(next(e for e in episodes if len(chat.prompt(view(e, 0).messages())) >= args.prompt_tokens))
@@ -77,8 +77,10 @@ class TransformersPlayer:
                 mask[row, slots[kept:]] = 0
                 unread.append(prompt[kept:])
             width = max(map(len, unread))
-            ids = torch.cat([ids, torch.tensor([[0] * (width - len(one)) + one for one in unread])], 1)
-            mask = torch.cat([mask, torch.tensor([[0] * (width - len(one)) + [1] * len(one) for one in unread])], 1)
+            ids = torch.cat([ids, torch.tensor([[0] * (width - len(tokens)) + tokens for tokens in unread])], 1)
+            mask = torch.cat(
+                [mask, torch.tensor([[0] * (width - len(tokens)) + [1] * len(tokens) for tokens in unread])], 1
+            )
             sampling = {"do_sample": True, "top_k": 0, "max_new_tokens": self.new_tokens, "pad_token_id": 0}
             out = self.model.generate(
                 ids.to(self.model.device), attention_mask=mask.to(self.model.device), past_key_values=cache, **sampling

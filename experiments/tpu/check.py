@@ -42,7 +42,7 @@ def configs_of(args: argparse.Namespace) -> list[ConfigDict]:
 
 
 def servers_of(settings: Iterable[Mapping[str, Any]]) -> list[Server]:
-    return list(dict.fromkeys(server for one in settings for server in servers_in(one, FIELDS)))
+    return list(dict.fromkeys(server for fields in settings for server in servers_in(fields, FIELDS)))
 
 
 def _ask(server: Server) -> None:

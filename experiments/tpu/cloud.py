@@ -66,7 +66,7 @@ class Slice:
         listing = self._gcloud("queued-resources", "list", "--format=json")
         if self.dry_run:
             return None if self.exists is False else ACTIVE
-        found = [one for one in json.loads(listing) if one["name"].rpartition("/")[2] == self.name]
+        found = [resource for resource in json.loads(listing) if resource["name"].rpartition("/")[2] == self.name]
         self.exists, self.preempted = bool(found), False
         if not found:
             return None

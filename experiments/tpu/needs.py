@@ -51,7 +51,7 @@ def needs(arguments: Sequence[str]) -> dict[str, Any]:
     for name, source in sorted(sources):
         _check_data(source, trained_on=name == "data.train" and "episodes" not in args)
     used = {
-        "wandb": any(one.get("wandb") for one in settings),
+        "wandb": any(fields.get("wandb") for fields in settings),
         "textarena": any(source.startswith("textarena:") for _, source in sources),
         "tfds": any(source.startswith("tfds:") for _, source in sources),
     }

@@ -67,7 +67,7 @@ class PlanningPlayer(ModelPlayer):
         responded = (
             cache.generate(execution, identities, self.responder, chat.end_ids, may_shrink=False) if plans else {}
         )
-        responses = {row: self.read(views[row], one) for row, one in responded.items()}
+        responses = {row: self.read(views[row], completion) for row, completion in responded.items()}
         turns = {}
         for row, completion in written.items():
             turn = responses.get(row, Turn(views[row].seat, "none", malformed=True, truncated=completion.truncated))

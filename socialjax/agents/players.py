@@ -83,7 +83,7 @@ class ModelPlayer:
     ) -> Mapping[int, Turn | Failure]:
         identities = {row: views[row].identity for row in prompts}
         completions = cache.generate(prompts, identities, self.sampler, self.policy.chat.end_ids)
-        turns = {row: self.read(views[row], one) for row, one in completions.items()}
+        turns = {row: self.read(views[row], completion) for row, completion in completions.items()}
         limit = self.sampler.max_new_tokens
         mute = Failure(f"its thinking was cut off at the limit of {limit} tokens, so raise the limit on new tokens")
         return {row: mute if _only_thought(turn) else turn for row, turn in turns.items()}
@@ -129,7 +129,8 @@ class ServerPlayer:
         doubtful = [row for row, reply in replies.items() if isinstance(reply, Reply) and _may_be_thinking(reply)]
         if doubtful and self._template_opens_thinking:
             again = self.client.ask(
-                [requests[row] for row in doubtful], lambda one: _says_something(one) and not _may_be_thinking(one)
+                [requests[row] for row in doubtful],
+                lambda answer: _says_something(answer) and not _may_be_thinking(answer),
             )
             replies |= zip(doubtful, again, strict=True)
         return {

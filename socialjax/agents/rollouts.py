@@ -47,9 +47,9 @@ def play(
     ]
     episodes = [
         dataclasses.replace(
-            one, id=f"{one.id}/{future}" if futures > 1 else one.id, players=names, scores=(), scored_by=""
+            history, id=f"{history.id}/{future}" if futures > 1 else history.id, players=names, scores=(), scored_by=""
         )
-        for one in histories
+        for history in histories
         for future in range(futures)
     ]
     acting = list(map(to_act, episodes))

@@ -67,7 +67,7 @@ def evaluate(args: argparse.Namespace) -> None:
         if servers := servers_used(folder):
             results["servers"] = servers
         if logged and (compared := dialogues.agreement(logged, episodes)):
-            new = compared if judge else {name: one for name, one in compared.items() if name == rules.POINTS}
+            new = compared if judge else {name: scores for name, scores in compared.items() if name == rules.POINTS}
             results |= {"agreement": new} if new else {}
         write_json(folder / "results.json", results)
         dialogues.require_scores(episodes, folder, judged=judge is not None)
@@ -126,9 +126,9 @@ def _score(
 ) -> list[Episode]:
     """Without a judge, judged scores stay as they are."""
     if judge is None:
-        if len(judges := {one.scored_by for one in episodes} - {""}) > 1:
+        if len(judges := {episode.scored_by for episode in episodes} - {""}) > 1:
             raise UserError(f"These episodes have several judges ({', '.join(sorted(judges))}). Add one --judge.model.")
-        return [rules.with_scores(one, one.scores, one.scored_by) for one in episodes]
+        return [rules.with_scores(episode, episode.scores, episode.scored_by) for episode in episodes]
     open_judge = functools.partial(judge.open, folder, mesh)
     judged = playing.judge_all(open_judge, episodes, batch_size, judged_file(folder, judge))
-    return [rules.with_scores(one, judged.get(one.id, ()), judge.model) for one in episodes]
+    return [rules.with_scores(episode, judged.get(episode.id, ()), judge.model) for episode in episodes]

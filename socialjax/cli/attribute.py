@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"Credit is SAVOIR's, and {args.config} is a config of {config.method}. Try savoir:cpu.")
     attributions = attribute(config, args.episodes, args.workdir, args.limit)
     folder = as_path(args.workdir)
-    save_credited([one.episode for one in attributions], folder)
+    save_credited([side.episode for side in attributions], folder)
     # These may change within a folder, so its config lacks them, and a report must name where they differ.
     settings = {"judge": {"model": config.judge.model}, "utility": config.reward.weights.to_dict()}
     settings["credit"] = {
@@ -40,14 +40,14 @@ def run(args: argparse.Namespace) -> None:
     }
     served = {"servers": servers} if (servers := servers_used(folder)) else {}
     write_json(folder / "results.json", {"data": args.episodes, "settings": settings, **served})
-    require_scores(sum(len(one.credited()) for one in attributions), folder)
-    for one in attributions[:_SHOWN]:
+    require_scores(sum(len(side.credited()) for side in attributions), folder)
+    for side in attributions[:_SHOWN]:
         rows = [
             [str(row["turn"]), _shown("{:+.2f}", row["value"]), _shown("± {:.2f}", 1.96 * row["stderr"])]
             + [_shown("{:.1f}", row["credit"]), _shown("± {:.1f}", 1.96 * error), printable(row["text"])]
-            for row, error in zip(one.to_json()["utterances"], one.credit_stderr, strict=True)
+            for row, error in zip(side.to_json()["utterances"], side.credit_stderr, strict=True)
         ]
-        title = printable(f"{one.episode.id}: {one.episode.scenario.characters[one.seat].name}")
+        title = printable(f"{side.episode.id}: {side.episode.scenario.characters[side.seat].name}")
         print_table(title, ["turn", "value", "95% margin", "credit", "95% margin", "utterance"], rows)
     print(f"The credits of {len(attributions)} sides are in {args.workdir.rstrip('/')}/credits.jsonl")
     write_report(folder)

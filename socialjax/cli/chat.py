@@ -129,7 +129,7 @@ def _saver(file: Path | None) -> "Callable[[Episode], None]":
         raise UserError(f"{path} is not a JSON Lines file that ends in a line break. Name a new .jsonl file.")
     if filled and not holds_dialogues(str(path.resolve())):
         raise UserError(f"{path} holds something other than dialogues. Name a new .jsonl file.")
-    return lambda one: put_line(path, to_json(one) | {"id": f"{one.id}/{name}"})
+    return lambda episode: put_line(path, to_json(episode) | {"id": f"{episode.id}/{name}"})
 
 
 def _start(args: argparse.Namespace) -> "Episode":

@@ -21,7 +21,10 @@ def run(args: argparse.Namespace) -> None:
 
     if sources.holds_dialogues(args.source):
         loaded = sources.load_episodes(args.source, limit=args.limit)
-        records = (to_json(one.scenario if one == Episode(one.scenario.id, one.scenario) else one) for one in loaded)
+        records = (
+            to_json(episode.scenario if episode == Episode(episode.scenario.id, episode.scenario) else episode)
+            for episode in loaded
+        )
     else:
         records = (question.to_json() for question in load_questions(args.source, limit=args.limit))
     for record in records:

@@ -72,7 +72,7 @@ def _print_time(result: Mapping[str, Any]) -> None:
     from socialjax.plan.estimate import BANDWIDTH_SHARE, COMPUTE_SHARE
 
     stages = [*result["stages"], {**result, "name": "total"}]
-    rows = [[one["name"], f"{one['flops'] / 1e15:,.1f}", f"{one['estimated_hours']:,.2f}"] for one in stages]
+    rows = [[stage["name"], f"{stage['flops'] / 1e15:,.1f}", f"{stage['estimated_hours']:,.2f}"] for stage in stages]
     notes = [
         f"A GRPO step: {result['flops_per_step'] / 1e12:,.1f} TFLOP, or "
         f"{result['seconds_per_step_at_peak']:.2g} s at the slice's peak rate.",
@@ -86,10 +86,15 @@ def _print_memory(result: Mapping[str, Any]) -> None:
     from socialjax.evaluation.tables import print_table
 
     rows = [
-        [one["stage"], one["name"], str(one["tp"] or ""), "at least " * one["lower_bound"] + _gib(one["bytes"])]
-        for one in result["programs"]
+        [
+            program["stage"],
+            program["name"],
+            str(program["tp"] or ""),
+            "at least " * program["lower_bound"] + _gib(program["bytes"]),
+        ]
+        for program in result["programs"]
     ]
-    worst = max(result["programs"], key=lambda one: one["bytes"])
+    worst = max(result["programs"], key=lambda program: program["bytes"])
     estimated = result["memory_is_estimated"]
     title = f"{'Estimated memory' if estimated else 'Memory'} per chip while each program runs"
     print_table(title, ["stage", "program", "tp", "GiB"], rows)

@@ -25,7 +25,7 @@ _SIMPLE_STORY = re.compile(
 
 def marks_of(questions: Iterable[Question]) -> set[str]:
     """A test's story is spoilt whatever is asked about it. One that is short counts together with its question."""
-    told = {one.story if _is_distinctive(one.story) else _text(one) for one in questions}
+    told = {question.story if _is_distinctive(question.story) else _text(question) for question in questions}
     return set(map(passages.mark, told))
 
 
@@ -68,15 +68,15 @@ def also_in(questions: Sequence[Question], others: Iterable[Question]) -> set[in
     }
 
 
-def _agree(one: Question, other: Question) -> bool:
+def _agree(question: Question, other: Question) -> bool:
     """The same words with other options and another answer are another question, as "Which is polite?" is."""
-    if one.options and set(map(_bare, one.options)) == set(map(_bare, other.options)):
+    if question.options and set(map(_bare, question.options)) == set(map(_bare, other.options)):
         return True
-    return bool(_right_texts(one) & _right_texts(other))
+    return bool(_right_texts(question) & _right_texts(other))
 
 
 def _right_texts(question: Question) -> set[str]:
-    right = question.gold if question.is_open else (question.options[LETTERS.index(one)] for one in question.gold)
+    right = question.gold if question.is_open else (question.options[LETTERS.index(answer)] for answer in question.gold)
     return set(map(_bare, right))
 
 

@@ -44,7 +44,7 @@ def rows_of(split: "datasets.Dataset", origin: str) -> Iterator[Row]:
     # Straight from Arrow, whatever `set_format` was saved, and so that no image or sound is fetched or decoded.
     records = (record for batch in split.with_format("arrow").iter(1000) for record in batch.to_pylist())
     for number, record in enumerate(records, 1):
-        yield Row(origin, f"row {number}", record | {name: one.get(record[name]) for name, one in labels.items()})
+        yield Row(origin, f"row {number}", record | {name: label.get(record[name]) for name, label in labels.items()})
 
 
 def _may_pass(error: Exception) -> bool:

@@ -112,7 +112,7 @@ def _split(text: str) -> tuple[Sequence[str], Sequence[str]]:
     options = _split_at_labels(text)
     if not all(map(_OWN_NUMBER.match, options)) or all(map(_DATE.match, options)):
         return LETTERS, options
-    return [str(n) for n in range(1, len(options) + 1)], [_ANY_LABEL.sub("", one, count=1) for one in options]
+    return [str(n) for n in range(1, len(options) + 1)], [_ANY_LABEL.sub("", option, count=1) for option in options]
 
 
 def series_within(text: str, separated: Sequence[str] = ()) -> Iterator[tuple[str, dict[str, str]]]:
@@ -122,7 +122,10 @@ def series_within(text: str, separated: Sequence[str] = ()) -> Iterator[tuple[st
     """
     starts = [match.start() for match in itertools.islice(_LATER_FIRST_LABEL.finditer(text), 20)]
     after_sentence = [start for start in starts if re.search(r"[\n?:.!？：。！][ \t*]*\Z", text[:start])]
-    for start in [*after_sentence[::-1], *(one for one in starts if one not in after_sentence and len(separated) < 2)]:
+    for start in [
+        *after_sentence[::-1],
+        *(start for start in starts if start not in after_sentence and len(separated) < 2),
+    ]:
         with contextlib.suppress(UserError):
             parts = _split_at_labels(text[start:])
             labels = [_ANY_LABEL.match(part) for part in parts]
@@ -179,7 +182,7 @@ def answer_readings(value: Any, options: Mapping[str, str]) -> dict[str, Answer]
         wanted = label[1] or label[2], _loosely(text[label.end() :])
         same = [i for i, (own, option) in enumerate(options.items()) if (own, _loosely(option)) == wanted]
     if not same:  # by either half of an option such as "2. April"
-        halves = [(label[2], _loosely(one[label.end() :])) if (label := _numbered(one)) else () for one in texts]
+        halves = [(label[2], _loosely(entry[label.end() :])) if (label := _numbered(entry)) else () for entry in texts]
         same = [i for i, both in enumerate(halves) if _loosely(text) in both]
     if len(same) == 1:
         readings["text"] = letters[same[0]]

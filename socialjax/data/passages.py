@@ -29,7 +29,7 @@ def mark(text: str) -> str:
 class Passages:
     def __init__(self, marks: Iterable[str]) -> None:
         self._marks = set(marks)
-        self._openings = {one[:6] for one in self._marks}
+        self._openings = {mark[:6] for mark in self._marks}
 
     def within(self, text: str) -> set[str]:
         """The marks of those that the text holds, from the start of one clause to the end of another."""

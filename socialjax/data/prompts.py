@@ -12,7 +12,11 @@ _QUESTION = re.compile(r"(?<=[\s。])[#* ]*(?:Question|问题)\**[:：]\**")
 
 
 def is_chat(value: Any) -> bool:
-    return bool(value) and isinstance(value, list) and all(isinstance(one, dict) and "role" in one for one in value)
+    return (
+        bool(value)
+        and isinstance(value, list)
+        and all(isinstance(message, dict) and "role" in message for message in value)
+    )
 
 
 def as_one_text(prompt: Any) -> str:

@@ -47,7 +47,9 @@ class Columns(NamedTuple):
 
 def main_fields_among(names: Sequence[str], hints: Hints) -> int:
     given = {plain(name) for name in names} - {""}
-    return sum(bool(given & {one, *ALIASES[one], *_LAST_RESORTS[one], plain(hints.get(one, ""))}) for one in MAIN)
+    return sum(
+        bool(given & {field, *ALIASES[field], *_LAST_RESORTS[field], plain(hints.get(field, ""))}) for field in MAIN
+    )
 
 
 def columns_for(field: str, names: Sequence[str], hints: Hints) -> list[str]:

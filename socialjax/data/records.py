@@ -143,8 +143,10 @@ def _settle_answers(table: Sequence[Row], records: Sequence[Mapping[str, Any]], 
         numbered = [(row, set(fits)) for row, fits in zip(table, readings, strict=True) if _only_numbers(fits)]
         bases = {"0-based", "1-based"}.intersection(*(fits for _, fits in numbered)) if numbered else set()
         if numbered and not bases:
-            zero, one = (next(row for row, fits in numbered if fits == {base}) for base in ("0-based", "1-based"))
-            raise UserError(f"{zero.where} counts its answer from 0, but {one.place} from 1. Mend one, or use letters.")
+            from_0, from_1 = (next(row for row, fits in numbered if fits == {base}) for base in ("0-based", "1-based"))
+            raise UserError(
+                f"{from_0.where} counts its answer from 0, but {from_1.place} from 1. Mend one, or use letters."
+            )
         styles = {"letter", "text", *bases}
 
     answers = []

@@ -40,7 +40,9 @@ _NAME_LIKE = re.compile(r"\b(?:[Aa]gent ?[12]|[A-Z]\w*)\b")
 
 def check_trainable(episodes: Sequence[Episode], source: str) -> None:
     if found := [
-        one for one in episodes if rules.judged_dimensions(one.scenario) and benchmark_marks(one.scenario) & SOTOPIA
+        episode
+        for episode in episodes
+        if rules.judged_dimensions(episode.scenario) and benchmark_marks(episode.scenario) & SOTOPIA
     ]:
         raise UserError(
             f"{source} holds scenarios of the SOTOPIA benchmark ({_some(found, episodes)}), which is for evaluation "
@@ -60,14 +62,15 @@ def check_apart(train: Sequence[Episode], source: str, test: Sequence[Episode], 
 def benchmark_marks(scenario: Scenario) -> set[str]:
     """Digests of its cluster, and of its situation and goals without any word that could be a name."""
     situation, *goals = (
-        plain(_NAME_LIKE.sub("", text)) for text in (scenario.situation, *(one.goal for one in scenario.characters))
+        plain(_NAME_LIKE.sub("", text))
+        for text in (scenario.situation, *(character.goal for character in scenario.characters))
     )
     return {key_data(*parts).tobytes().hex()[:12] for parts in ([scenario.cluster], [situation, *sorted(goals)])}
 
 
 def _marks(scenario: Scenario) -> set[str]:
     """A log spells its characters otherwise than the benchmark does, but keeps its scenario's cluster."""
-    names = {word for one in scenario.characters for word in re.findall(r"[^\W\d]+", one.name.casefold())}
+    names = {word for character in scenario.characters for word in re.findall(r"[^\W\d]+", character.name.casefold())}
 
     def words(*texts: str) -> list[str]:
         return [word for word in re.findall(r"\w+", " ".join(texts).casefold()) if word not in names]

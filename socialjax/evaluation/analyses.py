@@ -81,16 +81,17 @@ def stage_accuracy(records: Sequence[Record], grades: Grades) -> Analysis:
         "by_stage": {
             stage: {
                 "right": scoring.rate(graded, stage),
-                "answer_if_right": scoring.rate([one for one in graded if one[stage]], "correct"),
-                "answer_if_wrong": scoring.rate([one for one in graded if not one[stage]], "correct"),
+                "answer_if_right": scoring.rate([grade for grade in graded if grade[stage]], "correct"),
+                "answer_if_wrong": scoring.rate([grade for grade in graded if not grade[stage]], "correct"),
             }
             for stage in (*SIP_STAGES, "All")
         },
         "answer": scoring.rate(graded, "correct"),
-        "right_answers_with_wrong_reasoning": scoring.rate([one for one in graded if one["correct"]], "flawed"),
+        "right_answers_with_wrong_reasoning": scoring.rate([grade for grade in graded if grade["correct"]], "flawed"),
         "judge_failed": len(grades.right) - len(graded),
         "no_reasoning": _without_reasoning(records),
-        "no_reference": sum(not one["failed"] and bool(one["reasoning"]) for one in records) - len(grades.right),
+        "no_reference": sum(not record["failed"] and bool(record["reasoning"]) for record in records)
+        - len(grades.right),
     }
 
 
@@ -126,7 +127,9 @@ def under_distractors(plain: Sequence[Record], distracted: Mapping[int, Sequence
 def _lengths(records: Sequence[Record]) -> dict[str, tuple[int, str]]:
     """In words, since a server's tokens are unknown and two models' tokens do not compare."""
     return {
-        one["id"]: (len(_WORD.findall(one["reasoning"])), one["cluster"]) for one in records if one.get("reasoning")
+        record["id"]: (len(_WORD.findall(record["reasoning"])), record["cluster"])
+        for record in records
+        if record.get("reasoning")
     }
 
 
@@ -138,9 +141,9 @@ def twin_consistency(questions: Sequence[Question], records: Sequence[Record]) -
     }
     named = sorted({tuple(sorted({q.id, str(q.meta["twin"])})) for q in questions if q.meta.get("twin") is not None})
     pairs = [(answered[ids[0]], answered[ids[1]]) for ids in named if len(answered.keys() & ids) == 2]
-    clusters = [one["cluster"] for one, _ in pairs]
-    right = [one["correct"] + other["correct"] for one, other in pairs]
-    same = [bool(one["chosen"]) and one["chosen"] == other["chosen"] for one, other in pairs]
+    clusters = [first["cluster"] for first, _ in pairs]
+    right = [first["correct"] + other["correct"] for first, other in pairs]
+    same = [bool(first["chosen"]) and first["chosen"] == other["chosen"] for first, other in pairs]
     return {
         **{
             name: intervals.rate([number == wanted for number in right], clusters)

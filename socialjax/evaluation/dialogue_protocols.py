@@ -18,13 +18,16 @@ def as_authors(episodes: Sequence[Episode], source: str) -> list[Episode]:
         raise UserError(
             f"--protocol=authors is SOTOPIA's, and {source} holds negotiations or other games. Leave it out."
         )
-    kept = [one if one.turns else dataclasses.replace(one, relationship_told=False) for one in episodes]
+    kept = [episode if episode.turns else dataclasses.replace(episode, relationship_told=False) for episode in episodes]
     if not all(episode.scenario.cluster in HARD_SEATS for episode in load_episodes(source)):
         return kept
-    seated = [(one, tuple(seat for seat in one.seats if seat in HARD_SEATS[one.scenario.cluster])) for one in kept]
+    seated = [
+        (episode, tuple(seat for seat in episode.seats if seat in HARD_SEATS[episode.scenario.cluster]))
+        for episode in kept
+    ]
     if not any(seats for _, seats in seated):
         raise UserError(f"No episode of {source} has a seat that SOTOPIA-Hard scores. Leave out --protocol.")
-    return [dataclasses.replace(one, seats=seats) for one, seats in seated if seats]
+    return [dataclasses.replace(episode, seats=seats) for episode, seats in seated if seats]
 
 
 def departures(episodes: Sequence[Episode], judge: JudgeSettings | None) -> list[str]:

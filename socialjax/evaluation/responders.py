@@ -43,7 +43,10 @@ def by_generation(
         groups = generate(
             policy.model, policy.variables, prompts, identities, settings, chat.end_ids, batch_size=batch_size
         )
-        return [Response(opening + chat.decode(one.tokens), one.truncated, len(one.tokens)) for (one,) in groups]
+        return [
+            Response(opening + chat.decode(completion.tokens), completion.truncated, len(completion.tokens))
+            for (completion,) in groups
+        ]
 
     return respond
 
@@ -96,10 +99,10 @@ def by_server(client: ChatClient, prompting: Prompting, settings: SamplerSetting
 
     def respond(questions: Sequence[Question]) -> list[Response | None]:
         return [
-            Response(one.text, one.truncated, one.tokens, one.reasoning, served=True)
-            if isinstance(one, Reply)
+            Response(reply.text, reply.truncated, reply.tokens, reply.reasoning, served=True)
+            if isinstance(reply, Reply)
             else None
-            for one in client.ask([request(question) for question in questions])
+            for reply in client.ask([request(question) for question in questions])
         ]
 
     return respond

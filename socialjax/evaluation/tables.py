@@ -36,21 +36,25 @@ def print_scores(title: str, summaries: Mapping[str, Mapping[str, Any]], rates: 
             for name, summary in summaries.items()
         ),
         [
-            f"{name} is below chance: {_share(one['accuracy']['mean'])}, and a guess gets {_share(one['chance'])}."
-            for name, one in summaries.items()
-            if one["below_chance"]
+            f"{name} is below chance: {_share(summary['accuracy']['mean'])}, "
+            f"and a guess gets {_share(summary['chance'])}."
+            for name, summary in summaries.items()
+            if summary["below_chance"]
         ],
     )
     if shown := {name: summary["positions"] for name, summary in summaries.items() if summary["positions"]}:
         last = list(shown.values())[-1]
-        rows = [[f"chosen by {name}", *(_share(one["chosen"]) for one in at.values())] for name, at in shown.items()]
-        right = ["right", *(_share(one["right"]) for one in last.values())]
+        rows = [
+            [f"chosen by {name}", *(_share(position["chosen"]) for position in at.values())]
+            for name, at in shown.items()
+        ]
+        right = ["right", *(_share(position["right"]) for position in last.values())]
         print_table("Positions of the options, in percent of the questions", ["", *last], [*rows, right])
 
 
 def print_categories(by_category: Mapping[str, Estimate]) -> None:
-    rows = [[name, str(one["count"]), percent(one)] for name, one in by_category.items()]
-    mean = statistics.fmean(one["mean"] for one in by_category.values())
+    rows = [[name, str(estimate["count"]), percent(estimate)] for name, estimate in by_category.items()]
+    mean = statistics.fmean(estimate["mean"] for estimate in by_category.values())
     print_table("By category", ["", "items", "accuracy"], rows, [f"The mean of the categories is {_share(mean)}."])
 
 
@@ -61,8 +65,12 @@ def _share(share: float) -> str:
 def print_dialogues(results: Mapping[str, Any]) -> None:
     scores = results["scores"]
     rows = [
-        [name.replace("_", " "), str(one["both"]["count"]), *(number(estimate, digits=2) for estimate in one.values())]
-        for name, one in scores["dimensions"].items()
+        [
+            name.replace("_", " "),
+            str(found["both"]["count"]),
+            *(number(estimate, digits=2) for estimate in found.values()),
+        ]
+        for name, found in scores["dimensions"].items()
     ]
     notes = [f"Endings: {_counts(scores['endings'])}.", f"Turns: {_counts(scores['turns'])}."]
     notes += [f"Failed episodes, not counted: {_counts(scores['failed'])}."] * bool(scores["failed"])
@@ -81,9 +89,9 @@ def print_dialogues(results: Mapping[str, Any]) -> None:
         print_table("By category", ["", "scores", "mean"], rows)
     if "agreement" in results:
         rows = [
-            [name.replace("_", " "), str(one["difference"]["count"]), f"{one['logged']:.2f}"]
-            + [number(one["difference"], "+", 2), f"{one['distance']:.2f}", _figure(one["correlation"])]
-            for name, one in results["agreement"].items()
+            [name.replace("_", " "), str(compared["difference"]["count"]), f"{compared['logged']:.2f}"]
+            + [number(compared["difference"], "+", 2), f"{compared['distance']:.2f}", _figure(compared["correlation"])]
+            for name, compared in results["agreement"].items()
         ]
         header = ["", "pairs", "logged", "new less logged", "mean distance", "correlation"]
         print_table("Agreement with the logged scores", header, rows)
@@ -108,9 +116,9 @@ def print_analyses(analyses: Mapping[str, Any]) -> None:
 def _mentions(analysis: Mapping[str, Any]) -> None:
     names = {"letter": "by letter", "text": "by text", "reference": "by text, in the reference"}
     rows = [
-        [names[name], str(one["anywhere"]["count"])]
-        + [percent(value) for value in (one["anywhere"], one["by_end_of_tenth"][4], one["first_position"])]
-        for name, one in analysis["series"].items()
+        [names[name], str(series["anywhere"]["count"])]
+        + [percent(value) for value in (series["anywhere"], series["by_end_of_tenth"][4], series["first_position"])]
+        for name, series in analysis["series"].items()
     ]
     header = ["", "replies", "anywhere", "in the first half", "position of the first"]
     print_table("Option mentions in the reasoning, in percent", header, rows, _not_counted(analysis))
@@ -118,7 +126,7 @@ def _mentions(analysis: Mapping[str, Any]) -> None:
 
 def _stages(analysis: Mapping[str, Any]) -> None:
     columns = ("right", "answer_if_right", "answer_if_wrong")
-    rows = [[stage, *(percent(one[name]) for name in columns)] for stage, one in analysis["by_stage"].items()]
+    rows = [[stage, *(percent(rates[name]) for name in columns)] for stage, rates in analysis["by_stage"].items()]
     flawed = analysis["right_answers_with_wrong_reasoning"]
     notes = [f"Of {flawed['count']} right answers, those after a wrong stage: {percent(flawed)}"]
     if not analysis["judge"]:

@@ -28,7 +28,10 @@ class LocalJudge:
         # With the end token, or "1" would be credited with the probability of "10".
         labels = [[chat.reply(str(point)) for point in dimension.scale] for dimension in rubric.dimensions]
         prompts = [
-            [chat.direct_prompt([{"role": "user", "content": _ask(rubric, case, one)}]) for one in rubric.dimensions]
+            [
+                chat.direct_prompt([{"role": "user", "content": _ask(rubric, case, dimension)}])
+                for dimension in rubric.dimensions
+            ]
             for case in cases
         ]
         lengths = [max(map(len, case)) for case in prompts]

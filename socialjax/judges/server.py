@@ -47,7 +47,10 @@ class ServerJudge:
         schema, prompts = _schema(rubric, self.reasons), [_prompt(rubric, case, self.reasons) for case in cases]
         requests = [Request([{"role": "user", "content": prompt}], limit, schema=schema) for prompt in prompts]
         replies = self.client.ask(requests, valid=lambda reply: read(reply) is not None)
-        return [(read(one) if isinstance(one, Reply) else None) or [np.nan] * len(rubric.dimensions) for one in replies]
+        return [
+            (read(reply) if isinstance(reply, Reply) else None) or [np.nan] * len(rubric.dimensions)
+            for reply in replies
+        ]
 
 
 def _prompt(rubric: Rubric, case: Case, reasons: bool) -> str:

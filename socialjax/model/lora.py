@@ -42,7 +42,11 @@ def joined(*adapters: Flat) -> Flat:
     """One adapter that adds what all of these add, with their ranks side by side."""
     result: Flat = {}
     for module in {path[:-1] for adapter in adapters for path in adapter}:
-        parts = [[one[*module, name] for name in ("a", "b", "scale")] for one in adapters if (*module, "a") in one]
+        parts = [
+            [adapter[*module, name] for name in ("a", "b", "scale")]
+            for adapter in adapters
+            if (*module, "a") in adapter
+        ]
         result[*module, "a"] = np.concatenate([down for down, _, _ in parts], axis=1)
         result[*module, "b"] = np.concatenate([up * scale[:, None, None] for _, up, scale in parts], axis=2)
         result[*module, "scale"] = np.ones_like(parts[0][2])

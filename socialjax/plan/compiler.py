@@ -42,13 +42,17 @@ def measure(call: Call, tpu: Slice) -> Working:
 
 def largest_like(call: Call, calls: Sequence[Call]) -> Call:
     """The largest of its family that has every array of `call` at least as large, and so needs no less memory."""
-    relatives = [one for one in calls if call.family and (one.program, one.family) == (call.program, call.family)]
-    sizes = [_shapes(one) for one in relatives]
+    relatives = [
+        relative
+        for relative in calls
+        if call.family and (relative.program, relative.family) == (call.program, call.family)
+    ]
+    sizes = [_shapes(relative) for relative in relatives]
     own, best, most = _shapes(call), call, -1
-    for one, theirs in zip(relatives, sizes, strict=True):
+    for relative, theirs in zip(relatives, sizes, strict=True):
         covers = all(path in theirs and _within(shape, theirs[path]) for path, shape in own.items())
         if covers and (size := sum(map(sum, theirs.values()))) > most:
-            best, most = one, size
+            best, most = relative, size
     return best
 
 

@@ -31,7 +31,7 @@ def estimate(costs: Sequence[Cost], tpu: Slice, *, compiled: bool = True) -> dic
     calls, programs = [call for _, call in pairs], [_row(stage, call) for stage, call in pairs]
     measure = functools.cache(lambda call: compiler.measure(call, tpu))
     for call, row in sorted(zip(calls, programs, strict=True), key=lambda pair: -pair[1]["bytes"]):
-        if compiled and any(one["bytes"] > capacity for one in programs):
+        if compiled and any(program["bytes"] > capacity for program in programs):
             break
         working = measure(compiler.largest_like(call, calls)) if compiled else compiler.Working(round(call.working))
         row["parts"][WORKING] += working.size
@@ -99,7 +99,7 @@ def _tp(call: Call) -> int | None:
 
 def _advice(calls: Sequence[Call], programs: Sequence[dict[str, Any]], peak: int, tpu: Slice) -> list[str]:
     capacity = tpu.chip.capacity
-    enough = [one.name for one in tpu.larger if peak * tpu.chips <= capacity * one.chips]
+    enough = [larger.name for larger in tpu.larger if peak * tpu.chips <= capacity * larger.chips]
     advice = [f"Plan for a larger slice, from {enough[0]} up."] if enough else []
     for call, row in sorted(zip(calls, programs, strict=True), key=lambda pair: -pair[1]["bytes"]):
         for name, size in sorted(row["parts"].items(), key=lambda part: -part[1]):

@@ -110,7 +110,7 @@ def dialogues(seats: Sequence[Seated], rows: int, turns: int, settings: SamplerS
         layout, cached = shapes.bytes_per_chip(layouts[name]), shapes.bytes_per_chip(cache)
         spoken = sum(seat.name == name for seat in seats) * turns * settings.max_new_tokens
         call = functools.partial(Call, remedy=remedy, holds=holds, family=family(model))
-        others = {"decoding layouts": [layout for one, layout in layouts.items() if one != name]}
+        others = {"decoding layouts": [layout for player, layout in layouts.items() if player != name]}
         calls += [
             call(
                 f"{name}: lay out",

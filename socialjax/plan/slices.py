@@ -31,7 +31,7 @@ class Slice:
 
     @classmethod
     def named(cls, name: str) -> "Slice":
-        known = {one.name: one for one in SLICES}
+        known = {known.name: known for known in SLICES}
         if found := known.get(name.replace("v5litepod", "v5e")):  # as gcloud spells it
             return found
         raise UserError(f"There is no slice {name!r} among those of {' and '.join(_CHIPS)}. {suggest(name, known)}")
@@ -46,7 +46,7 @@ class Slice:
 
     @property
     def larger(self) -> list["Slice"]:
-        return [one for one in SLICES if one.generation == self.generation and one.chips > self.chips]
+        return [known for known in SLICES if known.generation == self.generation and known.chips > self.chips]
 
 
 SLICES = tuple(Slice(generation, chips) for generation in _CHIPS for chips in _TOPOLOGIES)

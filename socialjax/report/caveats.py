@@ -19,13 +19,15 @@ def missing(variant: Variant) -> list[str]:
         for trouble, seeds in troubles.items()
     ]
     scored = variant.scored.values()
-    gaps = sum((collections.Counter(one.gaps) for one in scored), collections.Counter[str]())
+    gaps = sum((collections.Counter(found.gaps) for found in scored), collections.Counter[str]())
     notes += [f"{reason}, not counted: {count}" for reason, count in gaps.items()]
-    if departures := dict.fromkeys(one for run in variant.runs.values() for one in run.results.get("departures", ())):
+    if departures := dict.fromkeys(
+        departure for run in variant.runs.values() for departure in run.results.get("departures", ())
+    ):
         notes.append(f"it departs from the authors' protocol: {', '.join(departures)}")
     if mixed := [name for name, values in _conditions(variant).items() if len(values) > 1]:
         notes.append(f"its seeds differ in the {', '.join(mixed)}")
-    if surplus := sum(one.surplus for one in scored):
+    if surplus := sum(found.surplus for found in scored):
         notes.append(f"items from before a lower limit or an edit, which count here and not in results.json: {surplus}")
     return notes
 
@@ -34,14 +36,16 @@ def unlike(variant: Variant, reference: Variant) -> list[str]:
     """Each condition of the evaluation that differs, in words."""
     if not (variant.scored and reference.scored):
         return []
-    ours, theirs = ({name: " or ".join(x) for name, x in _conditions(one).items()} for one in (variant, reference))
+    ours, theirs = (
+        {name: " or ".join(x) for name, x in _conditions(compared).items()} for compared in (variant, reference)
+    )
     notes = [
         f"another {name} ({ours[name]}, not {theirs[name]})"
         for name in ours
         if theirs.get(name, ours[name]) != ours[name]
     ]
     tasks, others = _tasks(variant), _tasks(reference)
-    apart = namesakes(*(next(iter(one.scored.values())) for one in (variant, reference)))
+    apart = namesakes(*(next(iter(compared.scored.values())) for compared in (variant, reference)))
     shared = (tasks.keys() & others.keys()) - apart
     if not tasks.keys() == shared == others.keys():
         lists = f"{len(tasks)} of {source(variant)}, not {len(others)} of {source(reference)}"
@@ -62,7 +66,7 @@ def namesakes(ours: Scored, theirs: Scored) -> set[Item]:
 
 def means_the_same(measure: Measure, ours: Scored, theirs: Scored) -> bool:
     """Two custom rewards share a column and nothing else."""
-    rewards = {one.conditions.get(CUSTOM_REWARD) for one in (ours, theirs)} - {None}
+    rewards = {compared.conditions.get(CUSTOM_REWARD) for compared in (ours, theirs)} - {None}
     return len(rewards) < 2 or (measure.part, measure.name) not in (("training", "custom"), ("training", "reward"))
 
 

@@ -36,7 +36,7 @@ class Comparison:
     def measures(self, part: str) -> list[Measure]:
         """Other than the headline."""
         found = dict.fromkeys(
-            one for row in self.rows for one in row.means if one.part == part and one != self.headline
+            measure for row in self.rows for measure in row.means if measure.part == part and measure != self.headline
         )
         if part in ("category", "position"):
             return sorted(found) if len(found) > 1 else []
@@ -51,15 +51,15 @@ def compare(names: Sequence[str | AnyPath]) -> Comparison:
     run, reference = variants[0].runs.get(None) if len(variants) == 1 else None, 0
     if run and len(run.evaluations) > 1:
         variants, reference = evaluations_of(run), len(run.evaluations) - 2
-    headline = next((scored.headline for one in variants for scored in one.scored.values()), Measure("score"))
+    headline = next((scored.headline for variant in variants for scored in variant.scored.values()), Measure("score"))
     rows = [_row(variant, variants[reference], headline, with_gain=not run) for variant in variants]
     return Comparison(", ".join(short_names(folders)), rows, rows[reference], headline, run)
 
 
 def _row(variant: Variant, reference: Variant, headline: Measure, with_gain: bool) -> Row:
     scored, means, differences = variant.scored, {}, {}
-    for measure in dict.fromkeys(measure for one in scored.values() for measure in one.values):
-        values = {seed: one.values.get(measure, {}) for seed, one in scored.items()}
+    for measure in dict.fromkeys(measure for found in scored.values() for measure in found.values):
+        values = {seed: found.values.get(measure, {}) for seed, found in scored.items()}
         if mean := _estimate(values, intervals.rate if measure.is_rate else intervals.mean):
             means[measure] = mean
         if variant is not reference and (difference := _difference(scored, reference.scored, measure)):

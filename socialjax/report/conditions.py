@@ -81,7 +81,9 @@ def _servers(fields: Mapping[str, Any], used: Mapping[str, Any]) -> dict[str, st
         found[f"set of request fields for {name}"] = json.dumps(extra, sort_keys=True) if extra else "none"
         if models := record.get("answered_as"):
             found[f"version of {name}"] = " or ".join(models)
-        if server.role == "model" and any(one.get("temperature", 0) is None for one in record.get("settings", ())):
+        if server.role == "model" and any(
+            settings.get("temperature", 0) is None for settings in record.get("settings", ())
+        ):
             found["temperature"] = "the server's own"
     return found
 

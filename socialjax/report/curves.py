@@ -68,7 +68,7 @@ def dashed(row: int) -> bool:
 def panels(comparison: Comparison) -> dict[str, list[Panel]]:
     """By heading. A run by itself has one curve in each."""
     variants = [row.variant for row in comparison.rows][: 1 if comparison.run else None]
-    steps = [line for one in variants for run in one.runs.values() for line in run.steps("grpo")]
+    steps = [line for variant in variants for run in variant.runs.values() for line in run.steps("grpo")]
     names = dict.fromkeys(name for line in steps for name in line)
     validated = {name: name.replace("/", ": ").replace("_", " ") for name in names if name.startswith("validation/")}
     rewards = {name: reward_label(name) for name in names if name.partition("/")[0] == "reward"}

@@ -64,10 +64,10 @@ def _path(points: Sequence[tuple[float, float]]) -> str:
 
 def whiskers(estimates: Sequence[tuple[float, float, float] | None]) -> list[Whisker | None]:
     """Each (mean, low, high) on one scale, which includes 0. Without an interval, a whisker has no length."""
-    ends = [0, *(x for one in estimates if one for x in one if math.isfinite(x))]
+    ends = [0, *(x for estimate in estimates if estimate for x in estimate if math.isfinite(x))]
     span = (min(ends), max(ends)) if any(ends) else (-1, 1)
 
     def placed(mean: float, low: float, high: float) -> Whisker:
         return Whisker(*np.interp([0, *np.nan_to_num([mean, low, high], nan=mean)], span, (4, 96)).round(1).tolist())
 
-    return [placed(*one) if one else None for one in estimates]
+    return [placed(*estimate) if estimate else None for estimate in estimates]

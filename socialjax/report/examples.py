@@ -131,8 +131,10 @@ def _samples(lines: Sequence[Line], branches: Sequence[Sequence[Line]] = ()) -> 
         responses = _samples(branch) if branch and line.get("plan_format", 1) else []  # else they were thrown away
         gate = branch[0] if responses and branch[0].get("gate/goal") is not None else None
         samples.append(Sample(line["text"], line["reward"], terms, responses, gate))
-    distinct = [one._replace(times=samples.count(one)) for n, one in enumerate(samples) if one not in samples[:n]]
-    return spread(sorted(distinct, key=lambda one: math.inf if one.reward is None else -one.reward), _SAMPLES)
+    distinct = [
+        sample._replace(times=samples.count(sample)) for n, sample in enumerate(samples) if sample not in samples[:n]
+    ]
+    return spread(sorted(distinct, key=lambda sample: math.inf if sample.reward is None else -sample.reward), _SAMPLES)
 
 
 def _is_term(name: str, value: Any) -> bool:
@@ -143,11 +145,11 @@ def _is_term(name: str, value: Any) -> bool:
 def _sides(run: RunRecord, count: int) -> list[Side]:
     """Those with one utterance come last: there is nothing to divide."""
     sides = read_lines(run.folder / "credits.jsonl")
-    sides = [*spread([one for one in sides if len(one["utterances"]) > 1], count), *sides[:count]]
-    sides = list({(one["episode"], one["seat"]): one for one in sides}.values())[:count]
+    sides = [*spread([side for side in sides if len(side["utterances"]) > 1], count), *sides[:count]]
+    sides = list({(side["episode"], side["seat"]): side for side in sides}.values())[:count]
     files = (_CREDITED_FILE, "episodes.jsonl") if sides else ()
     lines = {line["id"]: line for name in files for line in read_lines(run.folder / name)}
-    return [_side(one, read_record(line, "") if (line := lines.get(one["episode"])) else None) for one in sides]
+    return [_side(side, read_record(line, "") if (line := lines.get(side["episode"])) else None) for side in sides]
 
 
 def _side(side: Line, episode: Episode | None) -> Side:
@@ -158,7 +160,7 @@ def _side(side: Line, episode: Episode | None) -> Side:
     if episode is None:
         turns = [Credited(f"turn {row['turn'] + 1}", row["text"], row, whisker) for row, whisker in credited]
     else:
-        names = [one.name for one in episode.scenario.characters]
+        names = [character.name for character in episode.scenario.characters]
         turns = [
             Credited(names[turn.seat], write_turn(turn), *(next(credited) if turn.seat == seat else (None, None)))
             for turn in episode.turns

@@ -93,14 +93,18 @@ def csv(comparison: Comparison) -> str:
     figures = [f"{kind}{end}" for kind in ("mean", "difference", "gain") for end in ("", "_low", "_high")]
     writer.writerow(["variant", "part", "measure", "runs", "values", *figures, "notes"])
     parts = ("test", "training", "position", "category")
-    measures = [headline, *(one for part in parts for one in comparison.measures(part))]
+    measures = [headline, *(measure for part in parts for measure in comparison.measures(part))]
     for row in comparison.rows:
         name, notes = _inert(row.variant.name), _inert("; ".join([*row.unlike, *row.missing]))
-        for one in measures:
-            mean, gain = row.means.get(one), row.gain if one == headline else None
-            runs = sum(bool(scored.values.get(one)) for scored in row.variant.scored.values())
-            numbers = [x for estimate in (mean, row.differences.get(one), gain) for x in _figures(estimate, one)]
-            writer.writerow([name, one.part, _inert(one.label), runs, mean["count"] if mean else 0, *numbers, notes])
+        for measure in measures:
+            mean, gain = row.means.get(measure), row.gain if measure == headline else None
+            runs = sum(bool(scored.values.get(measure)) for scored in row.variant.scored.values())
+            numbers = [
+                x for estimate in (mean, row.differences.get(measure), gain) for x in _figures(estimate, measure)
+            ]
+            writer.writerow(
+                [name, measure.part, _inert(measure.label), runs, mean["count"] if mean else 0, *numbers, notes]
+            )
     return text.getvalue()
 
 

@@ -78,15 +78,19 @@ def of_questions(records: Sequence[Record], generated: bool) -> Scored:
     for record in answered if generated else ():
         found = {_rate(name.replace("_", " ")): record[name] for name in ("format", "no_answer", "truncated")}
         _add(values, _task(record), found | {Measure("tokens", digits=1): record["tokens"]})
-    choices, open_answers = ([one for one in answered if ("answer" in one) == is_open] for is_open in (False, True))
+    choices, open_answers = (
+        [record for record in answered if ("answer" in record) == is_open] for is_open in (False, True)
+    )
     right = {}
     for letter in _letters(choices):
-        values[_rate(letter)._replace(part="position")] = {_task(one): letter in one["choice"] for one in choices}
-        right[letter] = statistics.fmean(letter in one["gold"] for one in choices)
+        values[_rate(letter)._replace(part="position")] = {
+            _task(record): letter in record["choice"] for record in choices
+        }
+        right[letter] = statistics.fmean(letter in record["gold"] for record in choices)
     if choices and open_answers:
         for name, own in (("accuracy with options", choices), ("accuracy on open questions", open_answers)):
-            values[_rate(name)] = {_task(one): one["correct"] for one in own}
-    marked = JUDGED if any(one.get("judged") for one in records) else "by matching"
+            values[_rate(name)] = {_task(record): record["correct"] for record in own}
+    marked = JUDGED if any(record.get("judged") for record in records) else "by matching"
     conditions = {OPEN_ANSWERS: marked} if open_answers else {}
     gaps = {"failed questions": len(records) - len(answered)}
     return Scored(accuracy, dict(values), tasks, conditions, gaps, parts=parts, right_positions=right)
@@ -110,7 +114,7 @@ def of_dialogues(episodes: Sequence[Episode]) -> Scored:
     tasks: dict[Item, str] = {}
     repeats: collections.Counter[tuple[str, int]] = collections.Counter()
     dimensions = set()
-    for episode in sorted(episodes, key=lambda one: one.id):
+    for episode in sorted(episodes, key=lambda episode: episode.id):
         scenario = episode.scenario
         for seat in episode.seats:
             repeats[scenario.id, seat] += 1
@@ -124,20 +128,20 @@ def of_dialogues(episodes: Sequence[Episode]) -> Scored:
                     category = headline._replace(name=scenario.category, part="category")
                     _add(values, item, {category: scores.get(main_score)})
                 _add(values, item, _conduct(episode, seat))
-    played = [one for one in episodes if not one.failure]
-    partners = {_partner(one) for one in episodes}
+    played = [episode for episode in episodes if not episode.failure]
+    partners = {_partner(episode) for episode in episodes}
     conditions = {
         "partner": _listed(partners),
         "rubric": _listed(dimensions),
-        "turn limit": _listed({str(one.scenario.max_turns) for one in episodes}),
+        "turn limit": _listed({str(episode.scenario.max_turns) for episode in episodes}),
     }
-    if judges := {one.scored_by for one in episodes} - {""}:
+    if judges := {episode.scored_by for episode in episodes} - {""}:
         conditions["judge"] = _listed(judges)
     gaps = {
         "failed episodes": len(episodes) - len(played),
         "episodes that the judge failed on": sum(map(judge_failed, played)),
         "episodes for which the game gives no points": sum(map(lacks_points, played)),
-        "episodes that no judge scored": sum(not one.scores for one in played),
+        "episodes that no judge scored": sum(not episode.scores for episode in played),
     }
     return Scored(headline, dict(values), tasks, conditions, gaps)
 

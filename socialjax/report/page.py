@@ -74,7 +74,9 @@ def _is_from_first_release(path: AnyPath) -> bool:
 def render(comparison: Comparison, template: str) -> str:
     """`page.html` is a document, and `report.html` its body, whose styles apply only within it."""
     run, rows, headline = comparison.run, comparison.rows, comparison.headline
-    differences = [tables.scaled(one, headline) if (one := row.differences.get(headline)) else None for row in rows]
+    differences = [
+        tables.scaled(change, headline) if (change := row.differences.get(headline)) else None for row in rows
+    ]
     context: dict[str, Any] = {
         "comparison": comparison,
         "about": _about(comparison),
@@ -142,7 +144,7 @@ def _fields(row: Row, reference: Row) -> Mapping[str, Any]:
     """What sets a row apart."""
     if row.variant.fields is not None:
         return row.variant.fields
-    ours, theirs = (next(iter(one.variant.runs.values())).config for one in (row, reference))
+    ours, theirs = (next(iter(compared.variant.runs.values())).config for compared in (row, reference))
     hidden = ("weights_written", "reuse", f"{CONTENTS}.")
     return {name: x for name, x in ours.items() if theirs.get(name, x) != x and not name.startswith(hidden)}
 

@@ -61,10 +61,10 @@ def _mentions(analysis: Analysis) -> Figure:
     count = series["text"]["anywhere"]["count"]
     figure, (left, right) = _figure(f"Option mentions along the reasoning ({count} replies)", 2)
     ends = np.arange(10, 101, 10)
-    for name, one in series.items():
+    for name, values in series.items():
         label, colour, line = _MENTIONS[name]
-        _curve(left, ends - 5, one["in_tenth"], colour, line, label)
-        _curve(right, ends, one["by_end_of_tenth"], colour, line)
+        _curve(left, ends - 5, values["in_tenth"], colour, line, label)
+        _curve(right, ends, values["by_end_of_tenth"], colour, line)
     for axes, title in ((left, "A mention in this tenth"), (right, "First mention made by this point")):
         axes.set(title=title, xlabel="Position in the reasoning (%)", ylabel="Replies (%)")
         axes.set(xlim=(0, 102), ylim=(-2, 102))
@@ -76,7 +76,9 @@ def _stages(analysis: Analysis) -> Figure:
     grader = f"judged by {analysis['judge']}" if analysis["judge"] else "by exact match with the reference"
     figure, (left, right) = _figure(f"SIP stages, {grader} ({analysis['answer']['count']} replies)", 2, width=8.4)
     stages = list(analysis["by_stage"].values())
-    names = [{"Interpretation": "Interpre-\ntation", "All": "All\nfour"}.get(one, one) for one in analysis["by_stage"]]
+    names = [
+        {"Interpretation": "Interpre-\ntation", "All": "All\nfour"}.get(stage, stage) for stage in analysis["by_stage"]
+    ]
     places = np.arange(len(stages))
     _bars(left, places, [stage["right"] for stage in stages], _GREY)
     _bars(left, [len(stages)], [analysis["answer"]], "#BBBBBB")
@@ -145,4 +147,4 @@ def _bars(axes: Axes, x: Any, estimates: Sequence[Estimate], colour: str, width:
 
 
 def _columns(estimates: Sequence[Estimate]) -> np.ndarray:
-    return np.array([[one["mean"], one["low"], one["high"]] for one in estimates], float).T
+    return np.array([[estimate["mean"], estimate["low"], estimate["high"]] for estimate in estimates], float).T

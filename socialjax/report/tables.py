@@ -90,15 +90,21 @@ def _means(comparison: Comparison, title: str, measures: Sequence[Measure]) -> T
     rows = [
         [
             _name(row),
-            *(cell(row.means.get(one), one)._replace(mark=_mark(row.differences.get(one))) for one in measures),
+            *(
+                cell(row.means.get(measure), measure)._replace(mark=_mark(row.differences.get(measure)))
+                for measure in measures
+            ),
         ]
         for row in comparison.rows
         if row.means.keys() & set(measures)
     ]
-    marked = any(one.mark == CLEAR for row in rows for one in row)
+    marked = any(cell.mark == CLEAR for row in rows for cell in row)
     note = f"{CLEAR} marks a paired difference from {comparison.reference.variant.name} whose 95% interval excludes 0."
-    header = ["", *(one.name if one.part in ("category", "position") else one.label for one in measures)]
-    own = len(rows) > 1 and any((one.part, one.name) == ("training", "reward") for one in measures)
+    header = [
+        "",
+        *(measure.name if measure.part in ("category", "position") else measure.label for measure in measures),
+    ]
+    own = len(rows) > 1 and any((measure.part, measure.name) == ("training", "reward") for measure in measures)
     notes = [note] * marked + [_OWN_REWARD] * own + _right_positions(comparison, measures)
     return Table(title, header, rows, notes, brief=True)
 
@@ -107,7 +113,7 @@ def _right_positions(comparison: Comparison, measures: Sequence[Measure]) -> lis
     """What to hold the chosen positions against."""
     reference = comparison.reference.variant
     right = next((scored.right_positions for scored in reference.scored.values()), {})
-    letters = [one.name for one in measures if one.part == "position"]
+    letters = [measure.name for measure in measures if measure.part == "position"]
     shares = [f"{letter} {100 * right[letter]:.1f}" for letter in letters if letter in right]
     return [f"For {reference.name}, the right answers lie at {', '.join(shares)}."] if shares else []
 

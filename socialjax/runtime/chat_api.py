@@ -126,7 +126,7 @@ class Endpoint:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return Fault("malformed response", Blame.SERVER)
         # Ollama drops what does not fit its context, and says nothing. No text has fewer tokens than words.
-        words = sum(len(one["content"].split()) for one in body["messages"])
+        words = sum(len(message["content"].split()) for message in body["messages"])
         if 1000 <= usage.get("prompt_tokens", 0) < words:
             return Fault("the server read only a part of the prompt, so give it a longer context", Blame.TEXT)
         # A reasoning model can spend all its tokens before its first word. The caller decides what that is worth.

@@ -62,10 +62,10 @@ class ChatClient:
         # Equal requests share one call, so that a cold cache and a warm one give the same results.
         answers = self._ask_on_all_hosts(dict(zip(keys, requests, strict=True)), valid)
         outcomes = [answers[key] for key in keys]
-        if failures := collections.Counter(one.reason for one in outcomes if isinstance(one, Failure)):
+        if failures := collections.Counter(outcome.reason for outcome in outcomes if isinstance(outcome, Failure)):
             self.failures += failures
             _log.warning("The %s at %s %s.", self.server.role, self.server.address, describe(failures))
-        self._record.summarise([one for one in outcomes if isinstance(one, Reply)], self.failures)
+        self._record.summarise([outcome for outcome in outcomes if isinstance(outcome, Reply)], self.failures)
         return outcomes
 
     def _ask_on_all_hosts(self, requests: Mapping[str, Request], valid: Valid) -> dict[str, Reply | Failure]:
@@ -91,7 +91,7 @@ class ChatClient:
         if any(errors):
             unreachable, message = min(filter(None, errors))
             raise (Unreachable if unreachable else UserError)(message)
-        return {key: (Reply if "text" in one else Failure)(**one) for part in answers for key, one in part.items()}
+        return {key: (Reply if "text" in item else Failure)(**item) for part in answers for key, item in part.items()}
 
     def _ask(self, key: str, request: Request, valid: Valid) -> Reply | Failure:
         if not self._stop.is_set() and (saved := self.cache.get(key)) and valid(saved):

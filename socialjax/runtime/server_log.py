@@ -45,8 +45,8 @@ class ServerLog:
         """`replies` add to those of earlier starts. `failures` replace theirs, which this start asks for again."""
         before = _read(self._summary)
         used = list(before.get("settings", []))
-        for one in (reply.settings for reply in replies):
-            used += [dict(one)] if one and one not in used else []
+        for settings in (reply.settings for reply in replies):
+            used += [dict(settings)] if settings and settings not in used else []
         self._models = sorted({*self._models, *(reply.model for reply in replies if reply.model)})
         after = {"settings": used, "answered_as": self._models, "failures": dict(failures)}
         if hosts.anywhere(after != before):

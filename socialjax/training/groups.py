@@ -77,7 +77,7 @@ def speed(
 ) -> dict[str, float]:
     """Learning costs so many forward `passes`. Padding and recomputation are lost time; scoring is left out."""
     model, seconds = policy.model, stopwatch.seconds
-    tokens = sum(len(one.tokens) for group in depth_first(sampled) for one in group.completions)
+    tokens = sum(len(completion.tokens) for group in depth_first(sampled) for completion in group.completions)
     work = sum(_forward_flops(model.arch, group) for group in sampled)
     work += passes * sum(_forward_flops(model.arch, group, scored_only=True) for group in trained)
     busy = sum(seconds.get(f"seconds/{phase}", 0) for phase in ("sample", "reference", "update"))
@@ -91,7 +91,7 @@ def speed(
 def _forward_flops(arch: Architecture, group: Group, shared: int = 0, scored_only: bool = False) -> float:
     """Without the `shared` tokens that its prompt begins with."""
     prompt, samples = len(group.prompt), zip(group.completions, group.rewards, strict=True)
-    lengths = [len(one.tokens) for one, reward in samples if np.isfinite(reward) or not scored_only]
+    lengths = [len(completion.tokens) for completion, reward in samples if np.isfinite(reward) or not scored_only]
     total = flops.forward(arch, [(1, prompt - shared)], context=shared)
     total += sum(flops.forward(arch, [(1, length)], logits=length, context=prompt) for length in lengths)
     return total + sum(_forward_flops(arch, branch, prompt, scored_only) for branch in group.branches)

@@ -150,7 +150,7 @@ def learn_preferences(
         drawn = [
             draw(pool, schedule.batch_size, step, workspace.seed, STAGE, index) for index, pool in enumerate(pools)
         ]
-        return learner.update(preference_objective, [micro_batch(one[part]) for one in drawn for part in slices])[0]
+        return learner.update(preference_objective, [micro_batch(items[part]) for items in drawn for part in slices])[0]
 
     return take_steps(workspace, STAGE, scorer, schedule.optimizer, schedule.steps, take_step)
 
@@ -187,7 +187,7 @@ def _trees(
     heads = np.zeros((count, width), np.int32)
     for row, group in enumerate(texts):
         heads[row, : len(group)] = [text.head for text in group]
-    leaves = [[scorer.chat.reply(one.text) for one in group] + [[]] * (width - len(group)) for group in texts]
+    leaves = [[scorer.chat.reply(text.text) for text in group] + [[]] * (width - len(group)) for group in texts]
     roots = [scorer.chat.encode(context + "\n") if isinstance(context, str) else context for context in contexts]
     return make_trees(roots, leaves, count), heads
 

@@ -95,15 +95,16 @@ def train(
         workspace.folder, scorer.with_weights(jax.tree.map(jnp.copy, start.trainable if start else {}))
     )
 
-    def encode(one: Credited) -> tuple[list[int], Text, float]:
-        if not (prompt := model.prompt(one.context)):
+    def encode(credited: Credited) -> tuple[list[int], Text, float]:
+        if not (prompt := model.prompt(credited.context)):
             raise UserError(
-                f"The reward model cannot read turn {one.turn} of {one.episode.id}. Raise data.max_prompt_tokens."
+                f"The reward model cannot read turn {credited.turn} of {credited.episode.id}. "
+                "Raise data.max_prompt_tokens."
             )
-        return prompt, _text(one.utterance), (one.credit - _MIDDLE) / _SPREAD
+        return prompt, _text(credited.utterance), (credited.credit - _MIDDLE) / _SPREAD
 
     model = dataclasses.replace(model, scorer=heads.learn_targets(workspace, model.scorer, schedule, training, encode))
-    mean = statistics.fmean(one.credit for one in training)
+    mean = statistics.fmean(credited.credit for credited in training)
     write_json(heads.report_file(workspace.folder), _validate(model, held_out, mean))
     return model
 
@@ -119,10 +120,13 @@ def _text(turn: Turn) -> Text:
 
 
 def _validate(model: RewardModel, held_out: Sequence[Credited], training_mean: float) -> dict[str, Any]:
-    scores = model([one.context for one in held_out], [[one.utterance] for one in held_out])
-    scored = [(one, score[0]) for one, score in zip(held_out, scores, strict=True) if np.isfinite(score[0])]
-    credits, predicted = np.array([one.credit for one, _ in scored]), np.array([score for _, score in scored])
-    dialogues, varies = [one.episode.id for one, _ in scored], len(scored) and np.ptp(credits) and np.ptp(predicted)
+    scores = model([credited.context for credited in held_out], [[credited.utterance] for credited in held_out])
+    scored = [(credited, score[0]) for credited, score in zip(held_out, scores, strict=True) if np.isfinite(score[0])]
+    credits, predicted = np.array([credited.credit for credited, _ in scored]), np.array([score for _, score in scored])
+    dialogues, varies = (
+        [credited.episode.id for credited, _ in scored],
+        len(scored) and np.ptp(credits) and np.ptp(predicted),
+    )
     return {
         "squared_error": intervals.mean(((predicted - credits) ** 2).tolist(), dialogues),
         "squared_error_of_the_mean": intervals.mean(((training_mean - credits) ** 2).tolist(), dialogues),

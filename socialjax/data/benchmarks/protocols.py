@@ -29,7 +29,10 @@ def load(source: str, limit: int | None, seed: int) -> list[AuthorsQuestion]:
     benchmark = BENCHMARKS[name]
     questions = benchmark.load(variant or benchmark.variants[0])
     if name == "motivebench":  # before the sample is drawn, so that it holds whole scenarios
-        questions = [dataclasses.replace(one, group=one.cluster, category=one.meta["domain"]) for one in questions]
+        questions = [
+            dataclasses.replace(question, group=question.cluster, category=question.meta["domain"])
+            for question in questions
+        ]
     sample = questions if limit is None else subsets.subsample(questions, limit)
     return _PROTOCOLS[name]([AuthorsQuestion(**vars(question)) for question in sample], seed)
 
@@ -59,7 +62,7 @@ def _motivebench(questions: Sequence[AuthorsQuestion], _seed: int) -> list[Autho
 
 
 def _emobench(questions: Sequence[AuthorsQuestion], _seed: int) -> list[AuthorsQuestion]:
-    items = [list(parts) for _, parts in itertools.groupby(questions, lambda one: one.group or one.id)]
+    items = [list(parts) for _, parts in itertools.groupby(questions, lambda asking: asking.group or asking.id)]
     return [parts[0] if len(parts) == 1 else _in_one_prompt(parts) for parts in items]
 
 

@@ -86,7 +86,7 @@ def _draw(rng: random.Random, split: str, index: int, easy: bool) -> Question:
             f"{asked} will look in the {place}.",
         ]
 
-    unwanted = [one for one in THINGS if one != thing][index % (len(THINGS) - 1)]
+    unwanted = [candidate for candidate in THINGS if candidate != thing][index % (len(THINGS) - 1)]
     order: dict[str, object] = {}
     if easy:
         options, order = [first, second], {"keep_order": True}

@@ -38,17 +38,17 @@ def read_json(text: str, origin: str, is_header: IsHeader) -> Iterator[Row]:
                 raise UserError(f'{origin}, {place}: not a record. Write each as {{"name": value, ...}}.')
             if not (inner := _under_one_story(record, is_header)):
                 yield Row(origin, place, record, line if isinstance(value, list) else 0)
-            yield from (Row(origin, f"{place}, question {index}", one) for index, one in enumerate(inner, 1))
+            yield from (Row(origin, f"{place}, question {index}", entry) for index, entry in enumerate(inner, 1))
 
 
 def _under_one_story(record: dict[str, Any], is_header: IsHeader) -> list[dict[str, Any]]:
     """The questions of {"story": ..., "questions": [...]}, each with the story. Empty for any other record."""
     lists = [part for part in record.values() if isinstance(part, list) and part and isinstance(part[0], dict)]
-    if len(lists) != 1 or is_header(list(record)) or not all(isinstance(one, dict) for one in lists[0]):
+    if len(lists) != 1 or is_header(list(record)) or not all(isinstance(entry, dict) for entry in lists[0]):
         return []
     # What makes a header together with a question is a story, or its options.
     shared = {name: part for name, part in record.items() if part is not lists[0] and is_header([name, "question"])}
-    return [shared | one for one in lists[0]] if shared else []
+    return [shared | entry for entry in lists[0]] if shared else []
 
 
 def _unwrapped(value: dict[str, Any], is_header: IsHeader) -> Any:

@@ -81,10 +81,11 @@ def with_speakers(log: Log, scenario: Mapping[str, Any], about: Mapping[str, Map
     speakers += [ASSISTANT if speakers == [USER] else "other"] * (len(speakers) == 1)
     seats = {plain(speaker): seat for seat, speaker in enumerate(speakers)}
     known = {plain(_ROLES.get(plain(speaker), speaker)): fields for speaker, fields in about.items()}
-    characters = [{"name": _name(one), "goal": "", **known.get(plain(one), {})} for one in speakers]
+    characters = [{"name": _name(speaker), "goal": "", **known.get(plain(speaker), {})} for speaker in speakers]
     turns = [
-        {name: value for name, value in turn.items() if plain(name) not in _SEAT_FIELDS} | {"seat": seats[plain(one)]}
-        for turn, one in zip(log.turns, spoken_by, strict=True)
+        {name: value for name, value in turn.items() if plain(name) not in _SEAT_FIELDS}
+        | {"seat": seats[plain(speaker)]}
+        for turn, speaker in zip(log.turns, spoken_by, strict=True)
     ]
     if not any(plain(name) in ("situation", *OTHER_NAMES["situation"]) for name in scenario):
         # Nothing but its words tells this talk from another, or shows that a copy is the same.

@@ -23,7 +23,7 @@ def _character_columns(field: str, number: int) -> list[str]:
     """goal_1, goal_a, agent1_goal, character_a_goal, and for the name also agent1."""
     labels = (str(number), "abcdefgh"[number - 1])
     people = [f"{word}{label}" for word in ("character", "agent", "person") for label in labels]
-    return [*(field + label for label in labels), *(one + field for one in people), *people * (field == "name")]
+    return [*(field + label for label in labels), *(person + field for person in people), *people * (field == "name")]
 
 
 _NUMBERS = range(1, 9)  # of the characters that a row can spread over its columns
@@ -55,7 +55,7 @@ def is_record(cells: Mapping[str, Any], hints: Hints) -> bool:
 def has_goals(cells: Mapping[str, Any], hints: Hints) -> bool:
     """Whether its people are characters with goals, as those of a question's story are not."""
     people = [cells[name] for name in cells if _fields_among([name], hints) & {"characters", "scenario"}]
-    return "goal_1" in _fields_among(list(cells), hints) or any(_GOAL.search(str(one)) for one in people)
+    return "goal_1" in _fields_among(list(cells), hints) or any(_GOAL.search(str(person)) for person in people)
 
 
 def has_messages(cells: Mapping[str, Any], hints: Hints) -> bool:

@@ -140,7 +140,7 @@ def as_list(columns: Any) -> list[Any] | None:
     """TFDS and `datasets` keep a list of objects as an object of lists."""
     if not isinstance(columns, dict):
         return columns if isinstance(columns, list) else None
-    lists = [one for column in columns.values() if (one := as_list(column)) is not None]
+    lists = [values for column in columns.values() if (values := as_list(column)) is not None]
     if len(lists) != len(columns) or len(set(map(len, lists))) != 1:
         return None
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

@@ -66,19 +66,21 @@ def read_record(
 
 def _scenario(cells: Mapping[str, Any], default_id: str) -> Scenario:
     fields = read_fields(cells, Scenario, id=default_id)
-    people = [read_fields(one, Character) for one in fields["characters"]]
-    names = [one["name"] for one in people]
+    people = [read_fields(cells, Character) for cells in fields["characters"]]
+    names = [person["name"] for person in people]
     fewest = 1 if fields.get("env_class") else 2
     if not (fewest <= len(set(names)) == len(names) <= MAX_SEATS and all(names)):
         raise UserError(f"The characters are {names[:40]}. Give two or more, up to {MAX_SEATS}, with different names.")
     relationship = read_keyword(fields.get("relationship", Scenario.relationship), RELATIONSHIPS, "relationship is")
-    (situation, *goals), hidden = split_hidden(fields["situation"], *(one["goal"] for one in people))
-    for one, goal in zip(people, goals, strict=True):
-        one.update(goal=goal, values=_given(one, "values"))
-    fields.update(situation=situation, relationship=relationship, characters=tuple(Character(**one) for one in people))
+    (situation, *goals), hidden = split_hidden(fields["situation"], *(person["goal"] for person in people))
+    for person, goal in zip(people, goals, strict=True):
+        person.update(goal=goal, values=_given(person, "values"))
+    fields.update(
+        situation=situation, relationship=relationship, characters=tuple(Character(**person) for person in people)
+    )
     fields.update(items=_given(fields, "items"), judge_only=f"{fields.get('judge_only', '')} {hidden}".strip())
     fields["dimensions"] = _dimensions(fields.get("dimensions", ()))
-    check_stakes(fields["items"], [one["values"] for one in people])
+    check_stakes(fields["items"], [person["values"] for person in people])
     if fields["items"] and any(plain(name) == "walkaway" and is_missing(value) for name, value in cells.items()):
         fields.setdefault("walk_away", None)
     return Scenario(**fields)

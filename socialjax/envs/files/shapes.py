@@ -60,7 +60,7 @@ def _readers(location: Location) -> Iterator[tuple[Row, Callable[[str], Episode]
     hints = location.hints
     rows = location.rows(functools.partial(is_header, hints=hints))
     for _, same_origin in itertools.groupby(rows, lambda row: row.origin):
-        table = [one for row in same_origin for one in _unwrap(row, hints)]
+        table = [unwrapped for row in same_origin for unwrapped in _unwrap(row, hints)]
         if not _is_turn(table[0].cells, hints):
             yield from ((row, functools.partial(_read_row, row.cells, hints)) for row in table)
             continue
@@ -91,7 +91,7 @@ def _is_turn(cells: Mapping[str, Any], hints: Hints) -> bool:
 def _wrapped(cells: Mapping[str, Any], hints: Hints) -> list[dict[str, Any]]:
     """The records of {"conversations": [...]}, where that holds whole dialogues and not the messages of one."""
     inner = cells.get("conversations") or cells.get("conversation") or cells.get("messages")
-    if not (isinstance(inner, list) and all(isinstance(one, dict) for one in inner)):
+    if not (isinstance(inner, list) and all(isinstance(record, dict) for record in inner)):
         return []
     return inner if _is_log(list(inner[0])) or columns.is_record(inner[0], hints) else []
 

@@ -16,7 +16,7 @@ _TALKS = ("dialogue", "dialog", "conversation", "conv", "episode", "chat", "sess
 _OF_SPEAKERS = ("goal", "secret", "profile", "personality", "values")
 ALIASES: Aliases = {
     "dialogue_id": [f"{talk}{ending}" for talk in _TALKS for ending in ("", "id", "no", "number")],
-    "turn": [f"{one}{ending}" for one in ("turn", "utterance") for ending in ("id", "idx", "index", "no", "number")],
+    "turn": [f"{unit}{ending}" for unit in ("turn", "utterance") for ending in ("id", "idx", "index", "no", "number")],
     "speaker": (
         "seat",
         "speakerid",

@@ -39,13 +39,13 @@ def read_turns(given: Sequence[Any] | str, scenario: Scenario, roles: Sequence[s
     lines = [line for line in given.split("\n") if line.strip()] if isinstance(given, str) else given
     _refuse_strangers([line for line in lines if isinstance(line, str)], speakers, names)
     turns: list[Turn] = []
-    for number, one in enumerate(_joined(lines, speakers) if isinstance(given, str) else lines, 1):
+    for number, entry in enumerate(_joined(lines, speakers) if isinstance(given, str) else lines, 1):
         due = (turns[-1].seat + 1) % len(names) if turns else 0
-        if isinstance(one, str):
-            seat, words = _named(one, speakers)
+        if isinstance(entry, str):
+            seat, words = _named(entry, speakers)
             turns.append(read_turn(due if seat is None else seat, words))
         else:
-            turns.append(_from_object(one, number, due, speakers))
+            turns.append(_from_object(entry, number, due, speakers))
     return tuple(turns if scenario.env_task else (_with_audience(turn, names) for turn in turns))
 
 

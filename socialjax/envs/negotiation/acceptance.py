@@ -97,4 +97,6 @@ def _clauses(sentence: str) -> list[str]:
 def _is_courtesy(sentence: str) -> bool:
     """Assent or thanks, and perhaps the other's name after it."""
     first, *others = _clauses(sentence) or ["ok"]
-    return bool(_ASSENT.fullmatch(first)) and all(_ASSENT.fullmatch(one) or _NAME.fullmatch(one) for one in others)
+    return bool(_ASSENT.fullmatch(first)) and all(
+        _ASSENT.fullmatch(other) or _NAME.fullmatch(other) for other in others
+    )

@@ -80,7 +80,9 @@ def _unexplained(rest: str, texts: Mapping[str, str], announced: bool) -> str:
         if is_bare or wording.DOUBT.search(sentence) or _RECONSIDERS.search(sentence):
             kept.append(sentence)
         else:
-            kept += [one for one in wording.CLAUSE_END.split(sentence) if _PROPOSES.fullmatch(options.sub("", one))]
+            kept += [
+                clause for clause in wording.CLAUSE_END.split(sentence) if _PROPOSES.fullmatch(options.sub("", clause))
+            ]
     return "\n".join(kept).rstrip()
 
 

@@ -20,7 +20,9 @@ def matches(answer: str, accepted: Collection[str], question: str = "") -> bool:
         key = wording.bare(text)
         if key and (key in wanted or wording.unplaced(key) in wanted or key in map(wording.unplaced, wanted)):
             return True
-        starts = [key.removesuffix(f" {one}") for one in map(wording.unplaced, wanted) if key.endswith(f" {one}")]
+        starts = [
+            key.removesuffix(f" {answer}") for answer in map(wording.unplaced, wanted) if key.endswith(f" {answer}")
+        ]
         is_list = _EITHER.search(f"{text} {question}") or _BESIDES.search(text)
         return not is_list and any(_restates(start, question) for start in starts)
 

@@ -27,11 +27,11 @@ class _BuiltIn(NamedTuple):
 
 
 _BUILT_IN = {
-    **{name: _BuiltIn("benchmark", name, one.variants[:1]) for name, one in benchmarks.BENCHMARKS.items()},
+    **{name: _BuiltIn("benchmark", name, benchmark.variants[:1]) for name, benchmark in benchmarks.BENCHMARKS.items()},
     **{
         f"{name}:{variant}": _BuiltIn("benchmark", name, (variant,))
-        for name, one in benchmarks.BENCHMARKS.items()
-        for variant in one.variants
+        for name, benchmark in benchmarks.BENCHMARKS.items()
+        for variant in benchmark.variants
     },
     **{f"{name}:{split}": _BuiltIn("stories", name, (split,)) for name in stories.NAMES for split in stories.SPLITS},
 }
@@ -65,7 +65,10 @@ def fingerprint(source: str) -> str | None:
         if location:
             return location.fingerprint()
         if source in _BUILT_IN and _BUILT_IN[source].name in copies.UNPINNED:
-            return digest_of((one.story, one.question, one.options, one.answer) for one in load_questions(source))
+            return digest_of(
+                (question.story, question.question, question.options, question.answer)
+                for question in load_questions(source)
+            )
     return None
 
 
@@ -73,8 +76,8 @@ def overlap(trained_on: str, other: str) -> bool:
     """Whether `other` names questions that a run on `trained_on` trains or validates on, however it is spelled."""
     first, second = _parse(trained_on), _parse(other)
     if first.kind == second.kind == "path":
-        one, two = Path(first.name).resolve(), Path(second.name).resolve()
-        return one.is_relative_to(two) or two.is_relative_to(one)
+        trained, tested = Path(first.name).resolve(), Path(second.name).resolve()
+        return trained.is_relative_to(tested) or tested.is_relative_to(trained)
     if first.kind == second.kind == "stories":
         return first.name == second.name and second.parts != ("test",)
     return (first.kind, first.name, first.parts) == (second.kind, second.name, second.parts)
@@ -109,7 +112,7 @@ def training_split(source: str, size: int, evaluated_on: str) -> tuple[Sequence[
             f"{len(shared):,} of the {len(questions):,} questions of {source} are also in {evaluated_on}, and are left "
             f"out of training and validation: {listed([questions[index].id for index in sorted(shared)])}."
         )
-    return _hold_out(source, [one for index, one in enumerate(questions) if index not in shared], size)
+    return _hold_out(source, [question for index, question in enumerate(questions) if index not in shared], size)
 
 
 def _mixed_split(parts: Sequence[mixtures.Part], size: int, evaluated_on: str) -> tuple[list[Question], list[Question]]:

@@ -59,7 +59,7 @@ def _exported(stored: Json) -> Json:
 def _read_log(log: Json, default_id: str) -> Episode:
     if messages := log.get("raw_messages"):
         names, first_prompt = [receiver for _, receiver, _ in messages[0][:2]], messages[0][0][2]
-        rounds = [[(sender, text) for sender, _, text in one if sender != "Environment"] for one in messages]
+        rounds = [[(sender, text) for sender, _, text in message if sender != "Environment"] for message in messages]
     else:
         names, first_prompt = [name for name, goal in log["social_goals"].items() if goal is not None], ""
         rounds = _rounds(log["social_interactions"], names)

@@ -80,7 +80,9 @@ def attribute(episodes: Sequence[Episode], values: Values, settings: CreditSetti
             found += _values(part, by_game, settings)
     if settings.method == "direct":
         sides = [(game.episode, game.seat, scores[0][0]) for game, scores in zip(games, outcomes, strict=True)]
-        found = [(one, np.full(len(one), np.nan)) for one in direct.attribute(sides, values, settings.utility)]
+        found = [
+            (ratings, np.full(len(ratings), np.nan)) for ratings in direct.attribute(sides, values, settings.utility)
+        ]
     if failed := sum(np.isnan(value).any() for value, _ in found):
         log.warning("%d of %d sides lack credits, as rollouts or judge calls failed.", failed, len(games))
     if settings.method == "direct":
@@ -88,7 +90,7 @@ def attribute(episodes: Sequence[Episode], values: Values, settings: CreditSetti
     elif settings.method == "uniform" or settings.rescale == "data":
         credits = _on_one_scale(found)
     else:
-        credits = [_on_one_scale([one])[0] for one in found]
+        credits = [_on_one_scale([side])[0] for side in found]
     return [Attribution(*game[:2], *own, *credit) for game, own, credit in zip(games, found, credits, strict=True)]
 
 
@@ -131,7 +133,7 @@ def _values(
 ) -> list[_Estimate]:
     """Each game's values and their standard errors."""
     utilities = [
-        np.array([[settings.utility(game.episode, one) for one in futures] for futures in own])
+        np.array([[settings.utility(game.episode, scores) for scores in futures] for futures in own])
         for game, own in zip(games, scores, strict=True)
     ]
     if settings.method == "expected_utility":
@@ -141,7 +143,7 @@ def _values(
         return [(np.full(n, outcome[0, 0]), np.full(n, np.nan)) for n, outcome in zip(counts, utilities, strict=True)]
     results = estimators.estimate([game.coalitions for game in games], utilities, settings.estimator)
     # A single future says nothing of how much futures vary.
-    return [(one.values, one.stderr * np.nan if settings.futures == 1 else one.stderr) for one in results]
+    return [(result.values, result.stderr * np.nan if settings.futures == 1 else result.stderr) for result in results]
 
 
 def _increments(utilities: Float[np.ndarray, "utterance+1 future"]) -> _Estimate:

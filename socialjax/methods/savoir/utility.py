@@ -66,7 +66,9 @@ class Utility:
         check_weights(self.weights, known)
 
     def describe(self, episodes: Sequence[Episode]) -> str:
-        sums = {" + ".join(f"{weight:g} {name}" for name, weight in self.terms(one).items()) for one in episodes}
+        sums = {
+            " + ".join(f"{weight:g} {name}" for name, weight in self.terms(episode).items()) for episode in episodes
+        }
         return " or ".join(sorted(sums))
 
 

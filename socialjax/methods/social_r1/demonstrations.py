@@ -113,7 +113,10 @@ def _writer(job: Job, policy: Policy, settings: Settings) -> Writer:
             if settings.model == SCRATCH
             else own_words.write(policy, batch, room, own.batch_size)
         )
-        return [text and _shortened(text, functools.partial(fits, one)) for one, text in zip(batch, texts, strict=True)]
+        return [
+            text and _shortened(text, functools.partial(fits, question))
+            for question, text in zip(batch, texts, strict=True)
+        ]
 
     return write
 

@@ -38,7 +38,10 @@ def write(policy: Policy, questions: Sequence[Question], reply_tokens: int, batc
     groups = generate(
         policy.model, policy.variables, prompts, identities, sampler, chat.end_ids, batch_size=2 * batch_size
     )
-    endings = (_first_clause(chat.decode(one.tokens) + ("" if one.truncated else ".")) for (one,) in groups)
+    endings = (
+        _first_clause(chat.decode(completion.tokens) + ("" if completion.truncated else "."))
+        for (completion,) in groups
+    )
     reasonings: list[str | None] = []
     for question, own in zip(questions, stems, strict=True):
         clauses = [next(endings) for _ in own]
@@ -83,4 +86,6 @@ def _cue(question: Question) -> str:
         return set(re.findall(r"[\u4e00-\u9fff]|\w{3,}", text.lower()))
 
     asked = words(question.question)
-    return max(reversed(sip.sentences(question.story or question.question)), key=lambda one: len(words(one) & asked))
+    return max(
+        reversed(sip.sentences(question.story or question.question)), key=lambda sentence: len(words(sentence) & asked)
+    )

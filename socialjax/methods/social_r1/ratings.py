@@ -72,9 +72,9 @@ def pools(rated: Sequence[tuple[Question, dict]], margin: float) -> list[list[Pr
         pairs.rated(question, list(record["ratings"]), np.array(list(record["ratings"].values()), float), margin)
         for question, record in rated
     ]
-    return [[item for one in both for item in one[side] if item.pairs] for side in range(2)]
+    return [[item for pair in both for item in pair[side] if item.pairs] for side in range(2)]
 
 
 def describe_ratings(records: Sequence[dict]) -> str:
-    count, failed = sum(len(record["ratings"]) for record in records), sum(len(_failures(one)) for one in records)
+    count, failed = sum(len(record["ratings"]) for record in records), sum(len(_failures(record)) for record in records)
     return f"{count} distinct well-formed samples of {len(records)} questions, {failed} of them not rated"

@@ -72,7 +72,9 @@ def _filler(sample: Sample) -> float:
 
 def outcome(samples: Sequence[Sample], judge: Judge | None = None) -> Scores:
     """A judge decides on open answers that match no accepted one."""
-    return np.array(are_right([one.question for one in samples], [one.reading for one in samples], judge), float)
+    return np.array(
+        are_right([sample.question for sample in samples], [sample.reading for sample in samples], judge), float
+    )
 
 
 def score_terms(

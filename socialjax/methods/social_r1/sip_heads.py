@@ -30,7 +30,9 @@ Pools = Sequence[Sequence[Preferences]]
 
 def corruption_pools(questions: Sequence[Question]) -> Pools:
     source = grain.MapDataset.source(questions)  # made on demand, like generated stories
-    content = source.map_with_index(lambda index, one: pairs.corrupted_content(one, far_from(index, questions)))
+    content = source.map_with_index(
+        lambda index, question: pairs.corrupted_content(question, far_from(index, questions))
+    )
     return [content, source.map(pairs.corrupted_structure)]
 
 

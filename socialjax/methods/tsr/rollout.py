@@ -59,7 +59,7 @@ class _Rollout:
         repetition = np.empty(valid.shape)
         for row, group in enumerate(groups):
             said = [encode(write_turn(turn)) for turn in group[0].history.turns if turn.seat == group[0].turn.seat]
-            repetition[row] = [rewards.repetition(encode(write_turn(one.turn)), said) for one in group]
+            repetition[row] = [rewards.repetition(encode(write_turn(response.turn)), said) for response in group]
         novelty, custom = (1 - repetition) ** self.scorer.settings.weights["repetition"], self.dialogues.rewards
         episodes = [[response.history.then(response.turn) for response in group] for group in groups]
         terms = self.dialogues.custom_terms(custom, episodes, valid, step[0])
@@ -98,11 +98,17 @@ class TwoLevelRollout(_Rollout):
         identities = [(dialogues.job.seed, "grpo", step, round_, item) for item in range(len(prompts))]
         read = Prompts.read(policy.model, policy.variables, prompts)
         written = read.sample(identities, agent.planner, policy.chat.end_ids, size)
-        strategies = [[plan.strategy if (plan := agent.plan_of(one)) else "" for one in own] for own in written]
+        strategies = [
+            [plan.strategy if (plan := agent.plan_of(completion)) else "" for completion in own] for own in written
+        ]
         stems = [[agent.stem(strategy) for strategy in own] for own in strategies]
         branches = [(*identity, "plan", plan) for identity in identities for plan in range(size)]
         completions = read.branch(stems).sample(branches, agent.responder, policy.chat.end_ids, self.responses)
-        plans = [Planned(history, one) for history, own in zip(histories, strategies, strict=True) for one in own]
+        plans = [
+            Planned(history, completion)
+            for history, own in zip(histories, strategies, strict=True)
+            for completion in own
+        ]
         return _Sampled(histories, prompts, written, plans, [stem for own in stems for stem in own], completions)
 
     def _reward_responses(
@@ -186,17 +192,25 @@ class FlatRollout(_Rollout):
         with stopwatch("sample"):
             sampled = self.dialogues.sample(policy, self.contexts, step, round_, size)
         with stopwatch("reward"):
-            responses = [[Response(one.history, turn) for turn in one.turns] for one in sampled]
+            responses = [[Response(drawn.history, turn) for turn in drawn.turns] for drawn in sampled]
             scored = self._score(self.dialogues.agent(policy), responses, _valid(responses), step, round_)
         terms, earned = scored.terms, worst_unless(scored.valid, scored.goal * scored.novelty + scored.bonus)
         return [
-            Group(one.history.id, one.prompt, one.completions, earned[row], {name: x[row] for name, x in terms.items()})
-            for row, one in enumerate(sampled)
+            Group(
+                drawn.history.id,
+                drawn.prompt,
+                drawn.completions,
+                earned[row],
+                {name: x[row] for name, x in terms.items()},
+            )
+            for row, drawn in enumerate(sampled)
         ]
 
 
 def _valid(groups: Sequence[Sequence[Response]]) -> Bool[np.ndarray, "group response"]:
-    return np.array([[last_turn_is_valid(one.history.then(one.turn)) for one in group] for group in groups])
+    return np.array(
+        [[last_turn_is_valid(response.history.then(response.turn)) for response in group] for group in groups]
+    )
 
 
 def _where(mask: Bool[np.ndarray, "group response"], groups: Sequence[Sequence[Response]]) -> list[Response]:

@@ -72,7 +72,9 @@ class Scorer:
         elif self.settings.goal == "episode":
             scores = self._outcomes(responses, agent, identity)
         else:
-            states = [(one.history,) for one in responses] + [(one.history.then(one.turn),) for one in responses]
+            states = [(response.history,) for response in responses] + [
+                (response.history.then(response.turn),) for response in responses
+            ]
             before, after = np.split(self._score(states, self._prospects, PROGRESS, _progress_case), 2)
             return after, np.asarray(goal_reward(before, after))
         return scores, scores / 10
@@ -131,9 +133,12 @@ class Scorer:
             self.dialogues.config.eval.batch_size,
             self.dialogues.roles.opposite(agent, self.dialogues.settings.sampler),
         )
-        starts = [dataclasses.replace(one.history.then(one.turn), id=str(row)) for row, one in enumerate(responses)]
+        starts = [
+            dataclasses.replace(response.history.then(response.turn), id=str(row))
+            for row, response in enumerate(responses)
+        ]
         batches = (starts[start : start + size] for start in range(0, len(starts), size))
-        played = [one for batch in batches for (one,) in play_against(batch, agent, partner, identity, 1, size)]
+        played = [episode for batch in batches for (episode,) in play_against(batch, agent, partner, identity, 1, size)]
         sound = [episode for episode in played if not episode.failure]
         found = {episode.id: self._final_score(episode) for episode in sound if not self._needs_judge(episode)}
         if asked := [episode for episode in sound if episode.id not in found]:

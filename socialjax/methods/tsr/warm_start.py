@@ -75,8 +75,10 @@ def with_plans(dialogues: DialogueStages, episodes: Sequence[Episode]) -> list[E
         return dataclasses.replace(turn, private=plans.write_plan(found[id_])) if id_ in found else turn
 
     return [
-        dataclasses.replace(one, turns=tuple(planned(f"{one.id}/{at}", turn) for at, turn in enumerate(one.turns)))
-        for one in episodes
+        dataclasses.replace(
+            episode, turns=tuple(planned(f"{episode.id}/{at}", turn) for at, turn in enumerate(episode.turns))
+        )
+        for episode in episodes
     ]
 
 
@@ -88,8 +90,8 @@ def _write_plans(
 
     def ask(question: Callable[[int], View], asked: Sequence[int]) -> dict[int, str]:
         replies = speak({row: question(row) for row in asked}) if asked else {}
-        failures.update(one.reason for one in replies.values() if isinstance(one, Failure))
-        texts = {row: _words(one) for row, one in replies.items() if isinstance(one, Turn) and not one.dropped}
+        failures.update(reply.reason for reply in replies.values() if isinstance(reply, Failure))
+        texts = {row: _words(reply) for row, reply in replies.items() if isinstance(reply, Turn) and not reply.dropped}
         return {row: text for row, text in texts.items() if text}
 
     thoughts = ask(lambda row: _interview(batch[row], seed), range(len(batch)))
