@@ -31,6 +31,7 @@ from socialjax.data import actions
 from socialjax.data.episodes import Character, Episode, Scenario, Turn, to_json
 from socialjax.data.questions import SIP_STAGES
 from socialjax.envs.negotiation import bargains, offers
+from socialjax.envs.negotiation.game import Negotiation
 from socialjax.envs.plans import Plan
 from socialjax.envs.questions.answers import Reading
 from socialjax.envs.questions.environment import Questions
@@ -85,7 +86,7 @@ def compare(spec: str, fields: Mapping[str, Any], folder: Path) -> tuple[Program
 
 def _shrunk(config: ConfigDict, folder: Path) -> ConfigDict:
     model, fields = folder / "model", flatten(config.to_dict())
-    scratch.create(model, scratch.ScratchSize(1, 16, 1, 1000), _TEXTS * 2, [], 0)
+    scratch.create(model, scratch.ScratchSize(1, 16, 1, 1000), _TEXTS * 2, Negotiation.phrases, 0)
     for name, value in fields.items():
         if name.endswith(("model", "model.name")) and value and not value.startswith(("script:", "scratch")):
             fields[name] = str(model)
