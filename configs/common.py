@@ -25,14 +25,14 @@ def optimizer(learning_rate: float) -> dict:
 
 
 def name_or_object(name: str | Callable = "") -> FieldReference:
-    """A field that from Python also takes the thing itself, such as records or a function."""
+    """A field that from Python also takes the thing itself, such as records, a function or a run."""
     return FieldReference(name, object)
 
 
 def role() -> dict:
     """A model in JAX or, with `url`, on a server. The other fields are for a server."""
     served = {"url": "", "key_env": "", "extra": "", "max_calls": placeholder(int), "concurrency": 8, "timeout": 600.0}
-    return {"model": "", **served}
+    return {"model": name_or_object(), **served}
 
 
 def custom_rewards(weights: Mapping[str, float]) -> dict:
@@ -42,8 +42,8 @@ def custom_rewards(weights: Mapping[str, float]) -> dict:
 
 def heads_section() -> dict:
     return {
-        "model": "",
-        "load": "",
+        "model": name_or_object(),
+        "load": name_or_object(),
         "lora_rank": 16,
         "lora_alpha": 32.0,
         "steps": 600,
@@ -68,12 +68,12 @@ def base_config(method: str | Callable) -> ConfigDict:
         {
             "method": name_or_object(method),
             "seed": 0,
-            "reuse": "",
+            "reuse": name_or_object(),
             "wandb": "",
             "profile": False,
             "mesh": {"tp": 1},
             "model": {
-                "name": "",
+                "name": name_or_object(),
                 "dtype": "auto",
                 "thinking": False,
                 "remat": False,

@@ -8,7 +8,7 @@ socialjax train --config=tsr:qwen2.5-7b    the paper's sizes, for accelerators
 
 from ml_collections import ConfigDict
 from socialjax.configs import dialogue
-from socialjax.configs.common import custom_rewards, with_preset
+from socialjax.configs.common import custom_rewards, name_or_object, with_preset
 
 PRESETS: dict[str, dict] = {
     "tiny": {
@@ -46,7 +46,7 @@ def get_config(preset: str) -> ConfigDict:
         "mix": 0.5,
         "goal": "progress",
         "exact": True,
-        "model": "",
+        "model": name_or_object(),
     }
     return with_preset(config, PRESETS, preset)
 

@@ -93,7 +93,10 @@ def _shrunk(config: ConfigDict, folder: Path) -> ConfigDict:
         elif (limit := _MOST.get(name.rpartition(".")[2])) and value:
             fields[name] = min(value, limit)
     if "episodes" in config:
-        fields |= {"data.max_turns": 2, "episodes.count": 5, "eval.limit": 1}
+        fields |= {"episodes.count": 5, "eval.limit": 1}
+        fields["data.max_turns"] = (
+            6 if fields.get("reward.goal") == "episode" else 2
+        )  # so that something is left to play
         for split in ("train", "eval"):
             source, path = fields[f"data.{split}"], folder / f"{split}.jsonl"
             records = [bargains.generate(split.replace("eval", "test"), index) for index in range(10)]

@@ -177,7 +177,7 @@ class FunctionPlayer:
     @classmethod
     def script(cls, name: str) -> "FunctionPlayer":
         """In each game, it is that game's script of this name."""
-        return cls(f"{SCRIPT}{name}", lambda view: view.environment.scripts[name](view))
+        return cls(f"{SCRIPT}{name}", lambda view: view.environment.all_scripts()[name](view))
 
     def sit(self, *_: object) -> Speaker:
         return lambda views: {row: self._turn(view) for row, view in views.items()}

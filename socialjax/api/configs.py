@@ -12,7 +12,7 @@ from socialjax import methods
 from socialjax.api.sizes import check_sizes
 from socialjax.configs.common import Fallback
 from socialjax.data import in_memory, mixtures
-from socialjax.envs import Environment
+from socialjax.envs.outside import is_environment
 from socialjax.envs.sources import test_split
 from socialjax.runtime import functions
 from socialjax.runtime.errors import UserError, suggest
@@ -42,7 +42,7 @@ def resolve(
         config.update_from_flattened_dict(presets.renamed_since(os.fspath(workdir), config.to_dict()))
     data = config.get("data", {})
     if isinstance(data.get("eval"), Fallback):
-        data.eval = test_split(data.train) or str(data.eval)
+        data.eval = test_split(mixtures.parts(data.train)[0].source) or str(data.eval)
     check_sizes(flatten(config.to_dict()))
     return config
 
@@ -71,6 +71,9 @@ def _names_for_objects(config: ConfigDict) -> dict[str, str]:
         for name in ("train", "eval", "warm_start")
         if name in data
     }
+    names |= {
+        name: os.fspath(path) for name, path in flatten(config.to_dict()).items() if isinstance(path, os.PathLike)
+    }
     names["method"] = _function_name(config.method, "method")
     if isinstance(reward, Mapping | ConfigDict):
         named = (f"{_function_name(function, 'reward.custom')} as {name}" for name, function in reward.items())
@@ -89,7 +92,7 @@ def _function_name(function: Any, field: str) -> str:
 def source_name(data: Any, field: str) -> str:
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
-    if isinstance(data, Environment | type):
+    if isinstance(data, type) or is_environment(data):
         return f"env:{functions.register(data)}"
     if isinstance(data, list | tuple) and data and all(isinstance(part, tuple) and len(part) == 2 for part in data):
         if not all(isinstance(weight, int | float) for _, weight in data):

@@ -14,7 +14,7 @@ from socialjax.api.sizes import check_sizes
 from socialjax.envs.questions.sources import load_questions
 from socialjax.envs.sources import holds_dialogues
 from socialjax.report.page import write_report
-from socialjax.runtime import stopping
+from socialjax.runtime import functions, stopping
 from socialjax.runtime.errors import UserError, suggest
 from socialjax.runtime.keys import without_keys
 
@@ -29,7 +29,7 @@ def evaluate(
     flags |= {"model": model, "data": source_name(data, "data"), "workdir": workdir}
     args = parser.parse_args(list(_as_arguments(flags, parser)))
     check_sizes(vars(args), "--")
-    with stopping.listening():
+    with stopping.listening(), functions.in_use(args.data):
         return run_evaluation(args)
 
 

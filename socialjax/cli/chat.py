@@ -101,7 +101,8 @@ class _Screen:
             print(printable(f"{self._scenario.names[last.seat]}: {new}"))
         elif new:
             print(*map(printable, new.splitlines()), sep="\n")
-        if last and len(episode.turns) - 1 in rules.invalid_turns(episode) and (not last.to or last.seat == self._seat):
+        is_public = last and not (last.to or rules.keeps_own_state(self._scenario))  # a game may hide a move
+        if last and (is_public or last.seat == self._seat) and len(episode.turns) - 1 in rules.invalid_turns(episode):
             print("(That is no legal move.)")
 
     def ask(self, _: object) -> str:

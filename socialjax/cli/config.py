@@ -34,7 +34,7 @@ def load_config(spec: str, overrides: Sequence[str] = (), workdir: str | AnyPath
 
 
 def _override(config: ConfigDict, overrides: Sequence[str]) -> None:
-    words = iter(overrides)
+    words, given = iter(overrides), []
     for word in words:
         if not word.startswith(_PREFIX):
             raise UserError(
@@ -43,6 +43,8 @@ def _override(config: ConfigDict, overrides: Sequence[str]) -> None:
         name, equals, text = word.removeprefix(_PREFIX).partition("=")
         if not equals and (text := next(words, "--")).startswith("--"):
             raise UserError(f"{word} has no value. Write {word}=VALUE.")
+        given.append((name, text))
+    for name, text in sorted(given, key=lambda field: field[0] != "reward.custom"):  # which names the weights
         value = parse_value(config, name, text)
         if _is_new_weight(config, name):
             with config.reward.weights.unlocked():

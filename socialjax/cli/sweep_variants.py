@@ -49,7 +49,11 @@ def grid(config: ConfigDict, axes: Sequence[str]) -> Variants:
         raise UserError(f"The grid has {count} variants, and the limit is {_MOST_VARIANTS}. Give fewer values.")
     points = [dict(zip(values, point, strict=True)) for point in itertools.product(*values.values())]
     own = flatten(config.to_dict())
-    points.sort(key=lambda point: any(own[field] != value for field, value in point.items()))
+    points.sort(
+        key=lambda point: any(
+            own.get(field, own.get("reward.weights.custom")) != value for field, value in point.items()
+        )
+    )
     return _checked({_name(point): point for point in points})
 
 

@@ -28,7 +28,9 @@ def write_turn(turn: Turn) -> str:
 
 
 def read_turn(seat: int, reply: str, truncated: bool = False) -> Turn:
-    public, private = split_reply(reply)
+    public, private = split_private(encodable(reply))
+    if wrapped := _WRAPPED.fullmatch(public):
+        public = wrapped[2].strip()
     kind: Kind = "speak"
     if marked := _MARKED.fullmatch(public):
         kind = next((kind for kind in _MARKERS if kind == marked[1].lower()), "non-verbal communication")
@@ -37,12 +39,6 @@ def read_turn(seat: int, reply: str, truncated: bool = False) -> Turn:
         kind, public = "leave", parting[1].rstrip()
     malformed = not public and kind not in ("none", "leave")
     return Turn(seat, "none" if malformed else kind, public, private, malformed, truncated)
-
-
-def split_reply(reply: str) -> tuple[str, str]:
-    """As `split_private`, without the tags that some models put around what they say."""
-    public, private = split_private(encodable(reply))
-    return wrapped[2].strip() if (wrapped := _WRAPPED.fullmatch(public)) else public, private
 
 
 def joined(*parts: str) -> str:

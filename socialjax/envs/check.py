@@ -2,9 +2,9 @@
 
 import copy
 import itertools
-import math
 import numbers
 import random
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,7 +13,8 @@ from socialjax.envs.environment import Environment, State, Task
 from socialjax.envs.sotopia.conversation import Conversation
 from socialjax.runtime.errors import UserError
 
-_GAMES, _TURNS = 8, 30  # at most
+_GAMES, _TURNS = 8, 30  # at most, but for the first game, which is played to its end
+_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _WORDS = ("Hello.", "1", "", "Yes, 5 for you.")  # for a game that lists no moves
 
 
@@ -23,11 +24,16 @@ class _Seen(NamedTuple):
     to_act: int | None
     observe: list[Any]
     is_valid: bool
-    score: str
+    score: list[dict[str, str]]
 
 
-def check_environment(environment: Environment) -> None:
-    """Plays a few games and replays them. Raises a `UserError` that names the method at fault."""
+def check_environment(environment: Environment) -> set[str]:
+    """Plays a few games and replays them, and returns the names of their scores. An error names the method at fault."""
+    if isinstance(environment, Conversation):
+        for name in ("start", "step"):
+            if getattr(type(environment), name) is not getattr(Conversation, name):
+                _refuse(environment, f"{name} would not be used: a Conversation's state is its turns. Write read_turn.")
+    _check_names(environment, [dimension.name for dimension in environment.dimensions])
     for name, most in (("seats", MAX_SEATS), ("max_turns", MAX_TURNS)):
         if getattr(environment, name) not in range(1, most + 1):
             _refuse(environment, f"{name} must be a whole number from 1 to {most:,}.")
@@ -40,7 +46,7 @@ def check_environment(environment: Environment) -> None:
         if isinstance(environment, Conversation) and not isinstance(tasks[0], Scenario):
             _refuse(environment, "tasks must return Scenario objects, as it is a Conversation.")
     games = [
-        (task, *_play(environment, task, random.Random(seed)))
+        (task, *_play(environment, task, random.Random(seed), _TURNS if seed else MAX_TURNS))
         for seed, task in zip(range(_GAMES), itertools.cycle(tasks))
     ]
     # Only after all of them, so that whatever one game leaves behind in the environment shows in another.
@@ -55,19 +61,23 @@ def check_environment(environment: Environment) -> None:
                 )
             if method := _difference(before, _look(environment, task, state, turns)):
                 _refuse(environment, f"step changes the state that it is given, as {method} shows. Return a new one.")
+    return {name for *_, seen in games for scores in seen[-1].score for name in scores}
 
 
-def _play(environment: Environment, task: Task, rng: random.Random) -> tuple[list[str], list[State], list[_Seen]]:
+def _play(
+    environment: Environment, task: Task, rng: random.Random, turns: int
+) -> tuple[list[str], list[State], list[_Seen]]:
     texts: list[str] = []
     states = [environment.start(task)]
     seen = [_look(environment, task, states[0], 0)]
-    while seen[-1].to_act is not None and len(texts) < min(environment.max_turns, _TURNS):
-        moves = environment.moves(states[-1])
+    while seen[-1].to_act is not None and len(texts) < min(environment.max_turns, turns):
+        moves = environment.moves(states[-1]) if len(texts) < _TURNS else {"": rng.choice(texts)}  # listing may be slow
         if not isinstance(moves, Mapping) or not all(isinstance(text, str) for text in (*moves, *moves.values())):
             _refuse(environment, 'moves must return texts by their strategies, as in {"Bid low.": "I bid 1."}.')
-        if moves != environment.moves(states[-1]):
+        if len(texts) < _TURNS and moves != environment.moves(states[-1]):
             _refuse(environment, "moves gives other moves the second time. The scripts draw among them.")
-        texts.append(rng.choice([*moves.values(), ""] if moves else _WORDS))
+        reply = rng.choice([*moves.values(), ""] if moves else _WORDS)
+        texts.append(environment.read_turn(states[-1], seen[-1].to_act, reply).text)
         states.append(environment.step(states[-1], texts[-1]))
         seen.append(_look(environment, task, states[-1], len(texts)))
     if not texts:
@@ -88,14 +98,11 @@ def _look(environment: Environment, task: Task, state: State, turns: int) -> _Se
             'observe must return [{"role": ..., "content": ...}, ...] with some text, in the roles system (first), '
             "user and assistant. Write that method, or brief.",
         )
-    scores = environment.score(state) if seat is None or turns >= environment.max_turns else None
-    if scores is not None and not _are_scores(scores, len(seats), judged=bool(environment.dimensions)):
-        _refuse(
-            environment,
-            f"score returned {repr(scores)[:80]}. Return a list with a number for each of the {len(seats)} seats, or "
-            'with a dict that holds "points" for each.',
-        )
-    return _Seen(seat, observed, not turns or environment.is_valid(state), repr(scores))
+    scores: Sequence[Any] = []
+    if seat is None or turns >= environment.max_turns:
+        check_scores(environment, scores := environment.score(state), len(seats))
+    shown = [{name: repr(value) for name, value in _named(score).items()} for score in scores]  # NaN equals no NaN
+    return _Seen(seat, observed, not turns or environment.is_valid(state), shown)
 
 
 def _are_messages(messages: Any) -> bool:
@@ -106,12 +113,28 @@ def _are_messages(messages: Any) -> bool:
     return set(later) <= {"user", "assistant"} and all(isinstance(text, str) for text in texts) and any(texts)
 
 
-def _are_scores(scores: Any, seats: int, judged: bool) -> bool:
-    if not isinstance(scores, Sequence) or len(scores) not in ((0, seats) if judged else (seats,)):
-        return False
-    named = [score if isinstance(score, Mapping) else {"points": score} for score in scores]
-    values = [math.nan if value is None else value for score in named for value in score.values()]
-    return all(isinstance(value, numbers.Real) for value in values) and all(judged or "points" in own for own in named)
+def check_scores(environment: Environment, scores: Any, seats: int) -> None:
+    judged = bool(environment.dimensions)
+    is_list = isinstance(scores, Sequence) and len(scores) in ((0, seats) if judged else (seats,))
+    named = list(map(_named, scores)) if is_list else []
+    are_numbers = all(value is None or isinstance(value, numbers.Real) for own in named for value in own.values())
+    if not (is_list and are_numbers and all(judged or "points" in own for own in named)):
+        _refuse(
+            environment,
+            f"score returned {repr(scores)[:80]}. Return a list with a number for each of the {seats} seats, or "
+            'with a dict that holds "points" for each.',
+        )
+    _check_names(environment, [name for own in named for name in own])
+
+
+def _named(score: Any) -> Mapping[str, Any]:
+    return score if isinstance(score, Mapping) else {"points": score}
+
+
+def _check_names(environment: Environment, names: Sequence[str]) -> None:
+    for name in names:
+        if not _NAME.fullmatch(str(name)):
+            _refuse(environment, f"a score is called {name!r}. Use small letters, digits and underscores.")
 
 
 def _difference(first: _Seen, second: _Seen) -> str | None:

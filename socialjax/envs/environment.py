@@ -1,5 +1,6 @@
 """The rules of a game, as pure functions of a state. A state is a value, so forks and replays cost nothing."""
 
+import dataclasses
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from socialjax.data import actions
 from socialjax.data.episodes import Dimension, Scenario, Turn
 from socialjax.envs import plans
 from socialjax.envs.views import Message, Script, View, as_messages
+from socialjax.runtime.text import encodable
 
 Task = Any  # anything that JSON could hold, or a dataclass of such things
 State = Any
@@ -30,6 +32,7 @@ class Environment:
     max_turns = 100
     dimensions: Sequence[Dimension] = ()  # for a judge to score, beside `score` or in its place
     phrases: Sequence[str] = plans.PHRASES  # each is one token of a model that is trained from scratch
+    scripts: Mapping[str, Script] = {}  # players of its own, by their names after `script:`
 
     def tasks(self, split: str) -> Sequence[Task]:
         """Those of `train` or of `test`, which must have none in common. By default they are seeds."""
@@ -50,7 +53,7 @@ class Environment:
         """The seats that hear the turn which is about to be taken. None is everybody."""
         return None
 
-    def observe(self, state: State, seat: int) -> list[Message]:
+    def observe(self, state: State, seat: int) -> Sequence[Message]:
         """The only way that text reaches a seat: a system message, and then those of `user` and `assistant`."""
         names = [f"Player {other}" for other in range(self.seats)]
         return as_messages(self.brief(state.task, seat), state.turns, seat, names)
@@ -74,10 +77,14 @@ class Environment:
         return "finished" if self.to_act(state) is None else None
 
     def read_turn(self, state: State, seat: int, reply: str, truncated: bool = False) -> Turn:
-        public, private = actions.split_reply(reply)
-        audience = self.audience(state, public)
-        to = () if audience is None else tuple(sorted(audience)) or (seat,)
-        return Turn(seat, "speak" if public else "none", public, private, not public, truncated, to=to)
+        public, private = actions.split_private(encodable(reply))
+        return self._with_audience(
+            state, Turn(seat, "speak" if public else "none", public, private, not public, truncated)
+        )
+
+    def _with_audience(self, state: State, turn: Turn) -> Turn:
+        audience = self.audience(state, turn.text)
+        return turn if audience is None else dataclasses.replace(turn, to=tuple(sorted(audience)) or (turn.seat,))
 
     def check_trainable(self, scenario: Scenario, source: str) -> None:
         """Refuses a scenario of `source` whose outcomes could not all be scored."""
@@ -88,17 +95,15 @@ class Environment:
         """Things that the seat to act could say, good and bad, each under a strategy in a few words."""
         return {}
 
-    @functools.cached_property
-    def scripts(self) -> Mapping[str, Script]:
-        """By their names after `script:`. `varied` is a teacher that writes its plans, and the others are partners."""
-        if type(self).moves is Environment.moves:
-            return {}
+    def all_scripts(self) -> Mapping[str, Script]:
+        """With the teacher `varied`, which writes its plans, and the partner `mixed`, if there are moves to draw."""
 
         def play(view: View, with_plan: bool) -> str:
             strategy, text = view.random().choice(list(self.moves(view.state).items()))
             return plans.write_plan(plans.Plan("It is my turn.", strategy)) + text if with_plan else text
 
-        return {"varied": functools.partial(play, with_plan=True), "mixed": functools.partial(play, with_plan=False)}
+        drawing = {"varied": functools.partial(play, with_plan=True), "mixed": functools.partial(play, with_plan=False)}
+        return self.scripts if type(self).moves is Environment.moves else {**drawing, **self.scripts}
 
     def completeness(self, view: View, strategy: str) -> float:
         """From 0 to 1, how fully a strategy says what to do now."""

@@ -2,8 +2,10 @@
 
 import dataclasses
 import hashlib
+import inspect
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from socialjax.data.episodes import Character, Scenario
@@ -22,6 +24,7 @@ _SOURCE = re.compile(rf"(env|textarena):(.+?)(?::({'|'.join(SPLITS)}))?(?:::play
 
 # By `env_class`, which holds a digest of the code: an edited game is another one.
 _loaded: dict[str, Environment] = {}
+_score_names: dict[str, set[str]] = {}
 _tasks: dict[str, dict[str, Task]] = {}
 
 
@@ -55,18 +58,34 @@ class Source(NamedTuple):
         env_class = f"{plugin.name}@{plugin.digest()[:8]}" if plugin else str(self._replace(split=None))
         if env_class not in _loaded:
             found = _instance(plugin.load()) if plugin else TextArena(self.name, self.players)
-            check_environment(found)
+            _score_names[env_class] = check_environment(found)
             _loaded[env_class] = found
         return env_class
 
 
 def _instance(given: Any) -> Environment:
     """A class that has the methods need not derive from ours."""
-    if isinstance(given, type):
-        return (given if issubclass(given, Environment) else type(given.__name__, (given, Environment), {}))()
-    if not isinstance(given, Environment):
+    if not (isinstance(given, type) or is_environment(given)):
         raise UserError(f"{given!r} is no environment. Name a subclass of socialjax.envs.Environment.")
-    return given
+    kind = given if isinstance(given, type) else type(given)
+    kind = kind if issubclass(kind, Environment) else type(kind.__name__, (kind, Environment), {})
+    if isinstance(given, Environment):
+        return given
+    if not isinstance(given, type):
+        instance: Any = object.__new__(kind)
+        instance.__dict__.update(vars(given))
+        return instance
+    try:
+        inspect.signature(kind).bind()
+    except TypeError as error:
+        raise UserError(
+            f"{kind.__name__} cannot be made ({error}). Make an instance in its file, and name that."
+        ) from None
+    return kind()
+
+
+def is_environment(given: Any) -> bool:
+    return hasattr(given, "to_act") and hasattr(given, "observe")
 
 
 def is_loaded(env_class: str) -> bool:
@@ -80,27 +99,47 @@ def environment(env_class: str) -> Environment:
     return _loaded[env_class]
 
 
+def score_names(env_class: str) -> set[str]:
+    environment(env_class)
+    return _score_names[env_class]
+
+
 def task(env_class: str, env_task: str) -> Task:
     """The very object that `tasks` gave, whatever JSON makes of its types."""
-    if env_class not in _tasks:
-        own = environment(env_class)
-        _tasks[env_class] = {_as_text(task): task for split in SPLITS for task in own.tasks(split)}
-    if env_task not in _tasks[env_class]:
+    known = _tasks.setdefault(env_class, {})
+    for split in SPLITS[::-1]:
+        if env_task not in known:
+            known |= {_as_text(task): task for task in _tasks_of(environment(env_class), split)}
+    if env_task not in known:
         raise UserError(f"{env_class} no longer has the task {env_task[:80]}. Name the game as it was played.")
-    return _tasks[env_class][env_task]
+    return known[env_task]
+
+
+def _tasks_of(own: Environment, split: str) -> Sequence[Task]:
+    if len(tasks := own.tasks(split)) > _MOST_TASKS:
+        raise UserError(f"The game has {len(tasks):,} tasks in {split}, and the limit is {_MOST_TASKS:,}. Give fewer.")
+    return tasks
 
 
 def scenarios(source: Source, default_split: str) -> list[Scenario]:
     env_class, split = source.load(), source.split or default_split
     own, name = _loaded[env_class], source.name.rpartition(":")[2]
-    if len(tasks := own.tasks(split)) > _MOST_TASKS:
-        raise UserError(f"{name} has {len(tasks):,} tasks in {split}, and the limit is {_MOST_TASKS:,}. Give fewer.")
-    if isinstance(own, Conversation):
-        dimensions = tuple(own.dimensions)
-        return [
-            dataclasses.replace(task, env_class=env_class, dimensions=task.dimensions or dimensions) for task in tasks
-        ]
-    return [_scenario(own, env_class, f"{name}-{split}-{index}", task) for index, task in enumerate(tasks)]
+    if not isinstance(own, Conversation):
+        return [_scenario(own, env_class, f"{name}-{split}-{n}", task) for n, task in enumerate(_tasks_of(own, split))]
+    return [
+        dataclasses.replace(
+            task,
+            characters=tuple(task.characters),
+            max_turns=min(task.max_turns, own.max_turns),
+            dimensions=tuple(task.dimensions or own.dimensions),
+            env_class=env_class,
+        )
+        for task in _tasks_of(own, split)
+    ]
+
+
+def _briefing(own: Environment, task: Task, seat: int) -> str:
+    return own.brief(task, seat) or "\n".join(message["content"] for message in own.observe(own.start(task), seat))
 
 
 def _scenario(own: Environment, env_class: str, id_: str, task: Task) -> Scenario:
@@ -109,7 +148,7 @@ def _scenario(own: Environment, env_class: str, id_: str, task: Task) -> Scenari
     return Scenario(
         id_,
         "",
-        tuple(Character(f"Player {seat}", own.brief(task, seat)) for seat in range(own.seats)),
+        tuple(Character(f"Player {seat}", _briefing(own, task, seat)) for seat in range(own.seats)),
         cluster=hashlib.sha256(f"{id_.rsplit('-', 2)[0]} {text}".encode()).hexdigest()[:16],
         max_turns=own.max_turns,
         category=str(task.get("category", "") if isinstance(task, dict) else getattr(task, "category", "")),

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Dimension, Episode, Scenario, Scores, Turn
 from socialjax.envs import outside
+from socialjax.envs.check import check_scores
 from socialjax.envs.environment import Environment, Score, State
 from socialjax.envs.negotiation.game import Negotiation
 from socialjax.envs.sotopia.conversation import Conversation
@@ -77,8 +78,12 @@ def ending(episode: Episode) -> str | None:
         return "failed"
     if _is_only_on_record(episode):
         return episode.ending or None
-    at_limit = len(episode.turns) >= episode.scenario.max_turns
-    return environment_of(episode.scenario).ending(state_of(episode)) or ("turn limit" if at_limit else None)
+    environment, state = environment_of(episode.scenario), state_of(episode)
+    if reason := environment.ending(state):
+        return reason
+    if episode.scenario.env_class and environment.to_act(state) is None:
+        return "finished"
+    return "turn limit" if len(episode.turns) >= episode.scenario.max_turns else None
 
 
 def to_act(episode: Episode) -> int | None:
@@ -113,8 +118,11 @@ def _is_only_on_record(episode: Episode) -> bool:
 
 def computed_scores(episode: Episode) -> list[dict[str, float | None]]:
     """By seat. They are empty where only a judge scores."""
-    scores = environment_of(episode.scenario).score(state_of(episode))
-    return list(map(_by_name, scores)) or [{} for _ in episode.scenario.seats]
+    scenario = episode.scenario
+    scores = (environment := environment_of(scenario)).score(state_of(episode))
+    if scenario.env_class:
+        check_scores(environment, scores, len(scenario.seats))
+    return list(map(_by_name, scores)) or [{} for _ in scenario.seats]
 
 
 def _by_name(score: Score) -> dict[str, float | None]:
@@ -148,8 +156,11 @@ def counted_endings(scenario: Scenario) -> Mapping[str, str]:
     return {} if scenario.env_class else _built_in(scenario).counted_endings
 
 
-def has_points(scenario: Scenario) -> bool:
-    return type(environment_of(scenario)).score is not Environment.score
+def score_names(scenario: Scenario) -> Collection[str]:
+    """Those that the game itself computes."""
+    if scenario.env_class:
+        return outside.score_names(scenario.env_class)
+    return [POINTS] if Negotiation.plays(scenario) else []
 
 
 def why_no_points(episodes: Iterable[Episode]) -> str:
@@ -167,8 +178,8 @@ def headline(episodes: Iterable[Episode]) -> str:
 
 
 def check_script(name: str, episodes: Iterable[Episode], source: str, remedy: str) -> None:
-    for environment in dict.fromkeys(environment_of(episode.scenario) for episode in episodes):
-        if not environment.scripts:
+    for episode in {id(environment_of(episode.scenario)): episode for episode in episodes}.values():
+        if not (scripts := environment_of(episode.scenario).all_scripts()):
             raise UserError(f"{source} has scenarios that no script can play. {remedy}")
-        if name not in environment.scripts:
-            raise UserError(f"There is no script {name!r}. {suggest(name, environment.scripts)}")
+        if name not in scripts:
+            raise UserError(f"There is no script {name!r}. {suggest(name, scripts)}")

@@ -53,6 +53,9 @@ class TextArena(Environment):
     def start(self, task: int) -> Game:
         return Game(task)
 
+    def brief(self, task: int, seat: int) -> str:
+        return _BRIEFING
+
     def to_act(self, state: Game) -> int | None:
         return self._replay(state).to_act
 

@@ -71,7 +71,8 @@ def judge_failed(episode: Episode) -> bool:
 
 
 def _judged(episode: Episode) -> list[float | None]:
-    return [seat[scale.name] for seat in episode.scores for scale in dimensions(episode.scenario) if scale.name in seat]
+    asked = dimensions(episode.scenario) if episode.scored_by or not episode.scenario.env_class else ()
+    return [seat[scale.name] for seat in episode.scores for scale in asked if scale.name in seat]
 
 
 def lacks_points(episode: Episode) -> bool:

@@ -47,6 +47,10 @@ class SampledTurns(NamedTuple):
     turns: list[Turn]  # the completions as they were read
 
     @property
+    def id(self) -> str:
+        return self.history.id
+
+    @property
     def valid(self) -> Bool[np.ndarray, "turn"]:
         return np.array([rules.last_turn_is_valid(self.history.then(turn)) for turn in self.turns])
 
@@ -79,8 +83,16 @@ class DialogueStages:
             teacher = None if self.tasks.logged else self.roles.teacher
             self.roles.check(self.tasks.train, self.config.data.train, teacher=teacher)
 
-        stores, cost = ("episodes.jsonl",), self.costs.episodes
-        return Stage("episodes", self._episodes, makes="episodes", stores=stores, cost=cost, check=check, active=active)
+        return Stage(
+            "episodes",
+            self._episodes,
+            makes="episodes",
+            settings=("teacher.*",),
+            stores=("episodes.jsonl",),
+            cost=self.costs.episodes,
+            check=check,
+            active=active,
+        )
 
     def model(self) -> Stage:
         """Makes the `policy`. From scratch, it gets its vocabulary from the episodes."""

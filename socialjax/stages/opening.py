@@ -12,12 +12,12 @@ from socialjax.runtime.dashboards import WeightsAndBiases
 from socialjax.runtime.errors import Unreachable, UserError
 from socialjax.runtime.mesh import describe_devices
 from socialjax.runtime.paths import AnyPath, as_path
-from socialjax.runtime.run_folder import PRESET, is_run, open_run
+from socialjax.runtime.run_folder import CONTENTS, PRESET, digests_in, is_run, open_run, read_config
 from socialjax.runtime.server import Server
 from socialjax.stages import sharing
 from socialjax.stages.stage import Stage
 from socialjax.training import inputs, presets
-from socialjax.training.saved import SCRATCH, pinned_name, pinned_step
+from socialjax.training.saved import SCRATCH, holds_copy, pinned_name, pinned_step
 
 _MODELS = (("model", "name"), ("heads", "model"), ("teacher", "model"), ("partner", "model"), ("judge", "model"))
 _MAY_BE_FOLDERS = (*_MODELS, ("heads", "load"), ("reward", "model"))
@@ -25,17 +25,28 @@ _MAY_BE_FOLDERS = (*_MODELS, ("heads", "load"), ("reward", "model"))
 
 @contextlib.contextmanager
 def open_training(config: Mapping[str, Any], workdir: str | AnyPath, stages: Sequence[Stage]) -> Iterator[AnyPath]:
-    if config["wandb"]:
-        WeightsAndBiases.check_installed()
-    _check_models(config)
-    fields = stored(config)
-    preset = presets.begun(workdir, fields["method"]) or presets.nearest(fields) or presets.Preset("", {})
+    fields, preset = checked(config, as_path(workdir))
     may_change, notes = sharing.may_change(as_path(workdir), fields, stages), {PRESET: preset._asdict()}
     with open_run(workdir, fields, describe_devices(), may_change, preset.fields, notes) as folder:
         inputs.keep_code(config, folder)
         source, copied = sharing.reusable(folder, fields, stages)
         sharing.copy_stages(source, folder, copied)
         yield folder
+
+
+def checked(config: Mapping[str, Any], folder: AnyPath) -> tuple[dict[str, Any], presets.Preset]:
+    """The config as it is to be stored, and the preset that the run began with."""
+    if config["wandb"]:
+        WeightsAndBiases.check_installed()
+    has_model = holds_copy(folder, config["model"]["name"])
+    asked = {**config, "model": config["model"] | {"name": ""}} if has_model else config
+    _check_models(asked)
+    fields = stored(asked)
+    if has_model:
+        before = read_config(folder)
+        fields["model"]["name"] = before["model"]["name"]
+        fields.setdefault(CONTENTS, {})["model.name"] = digests_in(before)["model.name"]
+    return fields, presets.begun(folder, fields["method"]) or presets.nearest(fields) or presets.Preset("", {})
 
 
 def stored(config: Mapping[str, Any]) -> dict[str, Any]:

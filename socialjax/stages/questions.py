@@ -56,6 +56,10 @@ class SampledReplies(NamedTuple):
     completions: list[Completion]
     samples: list[Sample]  # the completions as they were read
 
+    @property
+    def id(self) -> str:
+        return self.question.id
+
 
 def read_samples(chat: Chat, environment: Questions, question: Question, group: Sequence[Completion]) -> list[Sample]:
     opening, samples = environment.prompting.opening(chat), []

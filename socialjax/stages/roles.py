@@ -2,22 +2,28 @@
 
 import dataclasses
 import functools
+import json
 import math
 from collections.abc import Sequence
 
 from socialjax.agents.players import ModelPlayer, Player, ServerPlayer
-from socialjax.data.episodes import Episode, Scores
+from socialjax.data.episodes import Episode, Scores, to_json
 from socialjax.envs import rules
 from socialjax.evaluation.playing import judge_all
 from socialjax.judges import Judge
 from socialjax.judges.roles import JudgeSettings
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import read_lines
 from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.resumable import work_through
+from socialjax.runtime.seeds import key_data
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.stages.job import Job
 from socialjax.training.custom_rewards import CustomRewards
 from socialjax.training.roles import PlayerSettings, judged_file
+
+_CALLS_AT_A_TIME = 512  # of a user's reward, between two saves
 
 
 class Roles:
@@ -69,7 +75,9 @@ class Roles:
             judged = judge_all(self.open_judge, asked, batch_size, judged_file(folder, self.judge))
         name = self.judge.model if self.judge else ""
         episodes = [rules.with_scores(e, judged.get(e.id, ()), name if e.id in judged else "") for e in episodes]
-        return _with_rewards(episodes, rewards) if rewards.functions else episodes
+        for name in rewards.functions:
+            episodes = _with_reward(episodes, rewards.only([name]), folder / "rewarded" / f"{name}.jsonl")
+        return episodes
 
     def release(self) -> None:
         """Frees the models in JAX. Those that a later stage needs load again."""
@@ -92,16 +100,35 @@ def for_reward(episode: Episode) -> Episode:
     return dataclasses.replace(episode if episode.scores else rules.with_scores(episode), ending=ending)
 
 
-def _with_rewards(episodes: Sequence[Episode], rewards: CustomRewards) -> list[Episode]:
-    sides = [(row, seat) for row, episode in enumerate(episodes) if not episode.failure for seat in episode.seats]
-    terms = rewards([(for_reward(episodes[row]), seat) for row, seat in sides])
-    scores = [[dict(own) for own in episode.scores] or [{} for _ in episode.scenario.seats] for episode in episodes]
-    for name, values in terms.items():
-        for (row, seat), value in zip(sides, values.tolist(), strict=True):
-            if name in scores[row][seat]:
+def _with_reward(episodes: Sequence[Episode], reward: CustomRewards, path: AnyPath) -> list[Episode]:
+    """Its values are saved, since it may be slow or differ from call to call. An episode without turns gets 0."""
+    (name,) = reward.functions
+    sides = {
+        (row, seat): key_data(
+            reward.digests[name], json.dumps(to_json(episode) | {"players": ()}, sort_keys=True), seat
+        )
+        .tobytes()
+        .hex()
+        for row, episode in enumerate(map(for_reward, episodes))
+        if episode.turns and not episode.failure
+        for seat in episode.seats
+    }
+    values = work_through(
+        {digest: (for_reward(episodes[row]), seat) for (row, seat), digest in sides.items()},
+        {line["digest"]: line["value"] for line in read_lines(path)},
+        lambda batch: [None if math.isnan(value) else value for value in reward(batch)[name].tolist()],
+        _CALLS_AT_A_TIME,
+        path,
+        lambda digest, value: None if value is None else {"digest": digest, "value": value},
+        label=name,
+    )
+
+    def rewarded(row: int, episode: Episode) -> Episode:
+        scores = [dict(own) for own in episode.scores] or [{} for _ in episode.scenario.seats]
+        for seat in episode.seats:
+            if name in scores[seat]:
                 raise UserError(f"The game has a score called {name!r}. Call your reward otherwise.")
-            scores[row][seat][name] = None if math.isnan(value) else value
-    return [
-        episode if episode.failure else dataclasses.replace(episode, scores=tuple(own))
-        for episode, own in zip(episodes, scores, strict=True)
-    ]
+            scores[seat][name] = values[sides[row, seat]] if episode.turns else 0
+        return dataclasses.replace(episode, scores=tuple(scores))
+
+    return [episode if episode.failure else rewarded(row, episode) for row, episode in enumerate(episodes)]

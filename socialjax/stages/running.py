@@ -10,9 +10,8 @@ from socialjax.runtime.run_folder import check_resumable, flatten, is_run
 from socialjax.runtime.server_log import servers_used
 from socialjax.stages import sharing
 from socialjax.stages.job import Job
-from socialjax.stages.opening import open_training, stored
+from socialjax.stages.opening import checked, open_training
 from socialjax.stages.stage import Stage, ancestors
-from socialjax.training import presets
 
 
 def run_stages(job: Job, stages: Sequence[Stage]) -> None:
@@ -49,9 +48,9 @@ def _finish(job: Job) -> None:
 def outlook(job: Job, stages: Sequence[Stage]) -> dict[str, str]:
     """By stage, what `run_stages` would do with it. It makes the same checks, and writes nothing."""
     _check(stages)
-    config, folder, lineage = stored(job.config.to_dict()), job.folder, ancestors(stages)
-    preset = presets.begun(folder, config["method"])
-    check_resumable(folder, config, sharing.may_change(folder, config, stages), preset and preset.fields)
+    folder, lineage = job.folder, ancestors(stages)
+    config, preset = checked(job.config.to_dict(), folder)
+    check_resumable(folder, config, sharing.may_change(folder, config, stages), preset.fields)
     source, copied = sharing.reusable(folder, config, stages)
     finished = (
         is_run(folder) and (folder / "results.json").exists() and not sharing.departures(folder, config, ["reuse"])
@@ -61,11 +60,11 @@ def outlook(job: Job, stages: Sequence[Stage]) -> dict[str, str]:
     def state(stage: Stage) -> str:
         if stage in copied:
             return f"copy from {source}"
+        if finished or stage.name in read_on:
+            return "done"
         steps, saved = flatten(config).get(f"{stage.name}.steps"), job.workspace.checkpoints(stage.name).latest()
         if steps and saved:
             return "done" if saved == steps else f"resume after step {saved} of {steps}"
-        if finished or stage.name in read_on:
-            return "done"
         return "resume" if stage.has_begun(folder) else "run"
 
     return {stage.name: state(stage) for stage in stages if stage.active}

@@ -9,6 +9,19 @@ from socialjax.plan.costs import Cost
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.paths import AnyPath
 
+# Every stage depends on these, whichever names them.
+_FOUNDATION = (
+    "method",
+    "seed",
+    "data.*",
+    "model.*",
+    "sampler.*",
+    "prompt.*",
+    "episodes.*",
+    "partner.*",
+    "eval.validation_size",
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
@@ -26,6 +39,11 @@ class Stage:
     shared: bool = True  # whether another run with the same settings may take a copy
     harmless: Sequence[str] = ()  # fields that it reads and that change no result
 
+    def __post_init__(self) -> None:
+        for field in ("reads", "settings", "stores", "harmless"):
+            if isinstance(text := getattr(self, field), str):
+                raise UserError(f"The {field} of the stage {self.name!r} must be a list. Write [{text!r}].")
+
     def has_begun(self, folder: AnyPath) -> bool:
         """Steps that were logged but never saved do not count."""
         return any((folder / path).exists() for path in self.stores if not path.startswith("tensorboard/"))
@@ -40,6 +58,8 @@ def ancestors(stages: Sequence[Stage]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     makers: dict[str, str] = {}
     for stage in stages:
+        if not isinstance(stage, Stage):
+            raise UserError("A method must return a list of stages. Write * before a call that gives several.")
         if stage.name in found:
             raise UserError(f"The method has two stages called {stage.name!r}. Rename one.")
         if unmade := [name for name in stage.reads if name not in makers]:
@@ -49,13 +69,17 @@ def ancestors(stages: Sequence[Stage]) -> dict[str, set[str]]:
     return found
 
 
+def _matches(field: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatch(field, pattern) for pattern in patterns)
+
+
 def independent_fields(stages: Sequence[Stage], names: Collection[str], fields: Iterable[str]) -> list[str]:
     """Those of `fields` on which none of the stages of these `names` depends."""
     lineage = ancestors(stages)
     involved = set().union(*(lineage[name] for name in names))
 
     def is_independent(field: str) -> bool:
-        named_by = {stage.name for stage in stages if any(fnmatch.fnmatch(field, p) for p in stage.settings)}
-        return bool(named_by) and named_by.isdisjoint(involved)
+        named_by = {stage.name for stage in stages if _matches(field, stage.settings)}
+        return bool(named_by) and named_by.isdisjoint(involved) and not _matches(field, _FOUNDATION)
 
     return list(filter(is_independent, fields))

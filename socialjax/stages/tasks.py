@@ -96,6 +96,9 @@ def shortened(episodes: Sequence[Episode], max_turns: int | None) -> list[Episod
         turns = episode.turns[-limit:]
         if len(episode.turns) > limit and turns[0].seat:
             turns = turns[len(episode.scenario.seats) - turns[0].seat :]
+        if len(episode.scenario.seats) > 2:  # whoever has left stays away
+            gone = tuple(turn for turn in episode.turns[: len(episode.turns) - len(turns)] if turn.kind == "leave")
+            turns, limit = gone + turns, limit + len(gone)
         scenario = dataclasses.replace(episode.scenario, max_turns=limit)
         # Whoever goes on from a log is briefed as in training, however its first players were.
         return dataclasses.replace(episode, scenario=scenario, turns=turns, relationship_told=True)

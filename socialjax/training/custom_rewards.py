@@ -2,9 +2,11 @@
 
 import asyncio
 import dataclasses
+import functools
 import inspect
 import math
 import re
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, SupportsFloat
@@ -48,6 +50,7 @@ class CustomRewards:
     functions: Mapping[str, Callable]
     weights: Mapping[str, float]
     concurrency: int = 1
+    digests: Mapping[str, str] = dataclasses.field(default_factory=dict)  # of the functions' code
 
     @classmethod
     def of(cls, reward: Mapping[str, Any], own_names: Collection[str] = ()) -> "CustomRewards":
@@ -59,21 +62,31 @@ class CustomRewards:
             raise UserError(f"The name {taken[0]!r} is taken. Call your reward otherwise, by appending ` as NAME`.")
         require_at_least(1, "reward.", concurrency=reward["concurrency"])
         weights = {name: reward["weights"].get(name, reward["weights"][UNNAMED]) for name in named}
-        return cls({name: plugin.load() for name, plugin in named.items()}, weights, reward["concurrency"])
+        digests = {name: f"{plugin.digest()} {plugin.name}" for name, plugin in named.items()}
+        return cls({name: plugin.load() for name, plugin in named.items()}, weights, reward["concurrency"], digests)
 
     def knowing_the_step(self, knows: bool) -> "CustomRewards":
         """Those that have a parameter `step`, or the others."""
-        chosen = {name: function for name, function in self.functions.items() if _takes_step(function) == knows}
+        return self.only([name for name, function in self.functions.items() if _takes_step(function) == knows])
+
+    def only(self, names: Collection[str]) -> "CustomRewards":
+        chosen = {name: self.functions[name] for name in names}
         return dataclasses.replace(self, functions=chosen, weights={name: self.weights[name] for name in chosen})
 
     def __call__(self, cases: Sequence[tuple], step: int = 0) -> Terms:
         """Each function on each case's arguments. The calls run side by side, since one may wait for a server."""
+        if not self.functions:
+            return {}
         keywords = {name: {"step": step} if _takes_step(function) else {} for name, function in self.functions.items()}
+
+        loop = _event_loop()
 
         def call(asked: tuple[str, tuple]) -> float:
             name, arguments = asked
             value = self.functions[name](*arguments, **keywords[name])
-            return _as_number(asyncio.run(value) if inspect.iscoroutine(value) else value, name)
+            if inspect.iscoroutine(value):
+                value = asyncio.run_coroutine_threadsafe(value, loop).result()
+            return _as_number(value, name)
 
         calls = [(name, case) for name in self.functions for case in cases]
         with ThreadPoolExecutor(self.concurrency) as pool:
@@ -83,6 +96,14 @@ class CustomRewards:
     def total(self, terms: Mapping[str, Float[np.ndarray, "*cases"]]) -> Float[np.ndarray, "*cases"] | int:
         """A term without weight is skipped, since 0 times a missing score would be missing."""
         return sum(weight * terms[name] for name, weight in self.weights.items() if weight)
+
+
+@functools.cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One for all calls, since a client or a semaphore that they share is bound to its loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
 def _takes_step(function: Callable) -> bool:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -43,6 +44,18 @@ class Group:
         advantages = None if self.advantages is None else self.advantages[order]
         branches = [branch.shuffled(rng) for branch in self.branches]
         return dataclasses.replace(self, rewards=self.rewards[order], advantages=advantages, branches=branches)
+
+
+def as_groups(
+    sampled: Sequence[Any],
+    rewards: Float[np.ndarray, "group sample"],
+    terms: Mapping[str, Float[np.ndarray, "group sample"]],
+) -> list[Group]:
+    """Each of `sampled` has an `id`, a `prompt` and `completions`."""
+    return [
+        Group(group.id, group.prompt, group.completions, rewards[row], {name: x[row] for name, x in terms.items()})
+        for row, group in enumerate(sampled)
+    ]
 
 
 def by_depth(groups: Sequence[Group]) -> list[Sequence[Group]]:

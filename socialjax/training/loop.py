@@ -14,13 +14,13 @@ from jaxtyping import PyTree
 from socialjax.model.decoder import Decoder
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Objective, Optimizer, update
-from socialjax.runtime import stopping
+from socialjax.runtime import hosts, stopping
 from socialjax.runtime.checkpoints import DIVERGED, Checkpoints
 from socialjax.runtime.dashboards import WeightsAndBiases
 from socialjax.runtime.errors import Stopped, UserError, require_at_least
 from socialjax.runtime.mesh import batch_shards
 from socialjax.runtime.metrics import MetricsLog, Stopwatch
-from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.paths import AnyPath, remove_folder
 from socialjax.runtime.seeds import seed_of
 
 log = logging.getLogger(__name__)
@@ -111,6 +111,8 @@ def take_steps(
     if done:
         learner.opt_state = checkpoints.replace(done, "optimizer", learner.opt_state)
     elif validation:
+        if (best := workspace.checkpoints("best").folder).exists():  # of a start whose settings may have been others
+            hosts.on_first(lambda: remove_folder(best))
         _validate(workspace, validation, policy, step=0)
 
     with (

@@ -25,10 +25,14 @@ AS_TRAINED_FILE = "socialjax.json"  # beside exported weights
 
 def base_model(folder: AnyPath, name: str) -> str | AnyPath:
     """A run holds the model that it starts from if that is a random one, or another run's."""
-    if name == SCRATCH:
-        return folder / BASE
-    holds_it = (folder / BASE / "config.json").exists() and pinned_name(name) == read_config(folder)["model"]["name"]
-    return folder / BASE if holds_it else name
+    return folder / BASE if name == SCRATCH or holds_copy(folder, name) else name
+
+
+def holds_copy(folder: AnyPath, name: str) -> bool:
+    """Of the run `name`, which may have trained on since, or be gone."""
+    if name == SCRATCH or not (folder / BASE / "config.json").exists():
+        return False
+    return read_config(folder)["model"]["name"] in (name, str(as_path(name)))
 
 
 def pinned_name(name: str) -> str:

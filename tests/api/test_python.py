@@ -13,7 +13,7 @@ import pytest
 from socialjax.configs import savoir, social_r1
 
 import socialjax
-from socialjax.api.configs import source_name
+from socialjax.api.configs import resolve, source_name
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.envs.questions.sources import load_questions
@@ -163,6 +163,13 @@ def test_a_mistake_is_refused_before_anything_is_written(field, value, message, 
 def test_a_wrong_keyword_is_a_user_error(flags, message, tmp_path):
     with pytest.raises(socialjax.UserError, match=message):
         socialjax.evaluate("m", data=QUESTIONS, workdir=tmp_path, **flags)
+
+
+def test_a_run_or_a_path_stands_for_its_folder(tmp_path):
+    config = social_r1.get_config("tiny")
+    config.model.name, config.reuse, config.heads.load = tmp_path / "a", tmp_path / "b", tmp_path / "c"
+    resolve(config)
+    assert [config.model.name, config.reuse, config.heads.load] == [str(tmp_path / name) for name in "abc"]
 
 
 def test_a_config_file_may_hold_objects_and_an_override_replaces_them(tmp_path):

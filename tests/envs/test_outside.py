@@ -1,5 +1,6 @@
 """Games from outside the package: the protocol, its check, and every command on them."""
 
+import dataclasses
 import io
 import re
 import textwrap
@@ -13,11 +14,13 @@ from socialjax.agents.players import FunctionPlayer
 from socialjax.agents.rollouts import play
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
-from socialjax.envs import Environment, check_environment, outside, rules
+from socialjax.envs import Character, Conversation, Environment, Scenario, check_environment, outside, rules
 from socialjax.envs.sources import load_episodes
 from socialjax.methods.savoir.histories import history
+from socialjax.methods.savoir.utility import Utility
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, read_lines
+from socialjax.training.custom_rewards import CustomRewards
 from tests.methods.negotiators import SMALL, flags, metrics, train, verdict
 from tests.mock_server import MockServer, prompt_of
 
@@ -156,6 +159,8 @@ COUNT = iter(range(10**6))
         ({"to_act": lambda *_: 2}, "to_act returned 2, and there are 2 seats"),
         ({"brief": lambda *_: ""}, "Write that method, or brief"),
         ({"observe": lambda *_: "Talk."}, "observe must return"),
+        ({"max_turns": 60, "score": lambda *_: {0: 1, 1: 0}}, "score returned"),
+        ({"score": lambda *_: [{"points": 1, "Win Rate": 1}] * 2}, "a score is called 'Win Rate'"),
         ({"seats": 0}, "seats must be a whole number"),
     ],
 )
@@ -163,6 +168,55 @@ def test_the_check_names_the_method_at_fault(members, message):
     check_environment(Sound())
     with pytest.raises(UserError, match=f"In the environment Faulty, .*{message}"):
         check_environment(type("Faulty", (Sound,), members)())
+
+
+def test_a_dataclass_with_scripts_gets_its_tags_and_is_not_played_again(tmp_path):
+    heard = []
+
+    @dataclasses.dataclass
+    class Tagged(Sound):
+        scripts = {"mine": lambda view: heard.append(view.seat) or "<answer>4</answer>"}
+
+        def brief(self, task, seat):
+            return "\n  Answer in tags.\n"
+
+        def moves(self, state):
+            return {"Say three.": "<answer>3</answer>"}
+
+        def is_valid(self, state):
+            return state.turns[-1].text.startswith("<answer>")
+
+    game = Tagged()
+    for _ in range(2):
+        run = socialjax.evaluate("script:mine", data=game, workdir=tmp_path, limit=1, partner_model="script:mixed")
+    assert heard == [0, 0, 1, 1] and run.results["scores"]["turns"]["invalid_moves"] == 0
+
+
+def test_a_conversation_of_ones_own_keeps_its_audience_and_its_limit(tmp_path):
+    class Whispers(Conversation):
+        max_turns, dimensions = 4, ()
+
+        def tasks(self, split):
+            return [Scenario(split, split, [Character(name, "Talk.") for name in ("Al", "Bo", "Cy")])]
+
+        def audience(self, state, text):
+            return [1] if not state.turns else None
+
+        def score(self, state):
+            return [len(state.turns)] * 3
+
+    with MockServer(
+        lambda body: "MARKER" if "You begin" in str(body) and "You are Al" in str(body) else "Hi."
+    ) as server:
+        (episode,) = socialjax.evaluate("m", url=server.url, data=Whispers, workdir=tmp_path).records
+    assert episode["scores"] == [{"points": 4}] * 3
+    assert ["MARKER" in str(body) for body in server.bodies] == [False, True, False, True]
+
+
+def test_a_judged_game_without_points_is_worth_its_dimensions(tmp_path):
+    code = NIM.replace("seats = 3", "seats, dimensions = 3, [Dimension('tact', 'is tactful', 0, 5)]")
+    (task,) = load_episodes(source(tmp_path, code + "    def score(self, state): return []", "Nim"), limit=1)
+    assert Utility({"points": 1}, CustomRewards({}, {}))(task, {"tact": 3}) == 3
 
 
 def test_tasks_that_are_in_both_splits_are_refused(tmp_path):

@@ -9,12 +9,14 @@ import pytest
 from socialjax.agents.players import FunctionPlayer
 from socialjax.agents.rollouts import play
 from socialjax.cli.main import main
-from socialjax.data.episodes import to_json
+from socialjax.data.episodes import Turn, to_json
 from socialjax.envs import rules
 from socialjax.envs.files.native import read_record
+from socialjax.envs.sotopia.conversation import addressed
 from socialjax.envs.sources import load_episodes
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, read_lines, write_lines
+from socialjax.stages.tasks import shortened
 from tests.methods.negotiators import verdict
 from tests.mock_server import MockServer
 
@@ -94,13 +96,34 @@ def test_prompts_alternate_and_nobody_passes_for_another():
             assert not any(re.search("^Cy: I agree", m["content"], re.M) for m in messages if m["role"] == "user")
 
 
+def test_a_whole_name_counts_before_a_first_one():
+    names = ["Anna", "Anna Lee", "R&D"]
+    texts = ["[to Anna] a", "[to R&D] a", "[to Anna Lee, R&D] a"]
+    assert [addressed(Turn(0, text=text), names).to for text in texts] == [(0,), (2,), (1, 2)]
+
+
+def test_who_has_left_a_log_gets_no_further_turn():
+    episode = read_record({"scenario": DINNER, "turns": ["a", "[leave]", "c", "a", "c", "a", "c"]}, "e")
+    assert [turn.seat for turn in episode.turns] == [0, 1, 2, 0, 2, 0, 2]
+    (cut,) = shortened([episode], 2)
+    assert rules.to_act(cut.until(len(cut.turns) - 1)) == 2
+
+
 def test_the_others_go_on_until_one_is_alone():
     episode, shown = played("Hello.", "[to Al] Bye. [leave]", "Oh.", "Well.", "[leave]", max_turns=20)
     assert [turn.seat for turn in episode.turns] == [0, 1, 2, 0, 2] and rules.ending(episode) == "left"
     assert "Bo Li: [leave]" in str(shown[2]) and "Bye" not in str(shown[2])
 
 
-@pytest.mark.parametrize("turn", [{"text": "MARKER", "to": "Cy"}, {"text": "MARKER", "to": [2]}, "Al: [to Cy] MARKER"])
+@pytest.mark.parametrize(
+    "turn",
+    [
+        {"text": "MARKER", "to": "Cy"},
+        {"text": "MARKER", "to": [2]},
+        {"role": "Al", "content": "MARKER", "to": [2]},
+        "Al: [to Cy] MARKER",
+    ],
+)
 def test_a_file_may_address_a_turn_in_either_way(turn):
     episode = read_record({"scenario": DINNER, "turns": [turn]}, "e")
     assert (episode.turns[0].to, episode.turns[0].text) == ((2,), "[to Cy] MARKER")
@@ -123,10 +146,13 @@ def test_a_mistake_is_named(record, message):
 
 
 def test_a_table_has_three_characters_a_category_and_further_columns(tmp_path):
-    rows = ["situation,name_1,goal_1,name_2,goal_2,name_3,goal_3,category,batch", "Dinner.,Al,a,Bo,b,Cy,c,home,MARKER"]
+    rows = [
+        "situation,name_1,goal_1,name_2,goal_2,name_3,goal_3,category,subcategory",
+        "Dinner.,Al,a,Bo,b,Cy,c,home,MARKER",
+    ]
     (tmp_path / "s.csv").write_text("\n".join([*rows, "Lunch.,Al,a,Bo,b,,,work,"]))
     dinner, lunch = (episode.scenario for episode in load_episodes(str(tmp_path / "s.csv")))
-    assert (dinner.names, dinner.category, dinner.meta) == (["Al", "Bo", "Cy"], "home", {"batch": "MARKER"})
+    assert (dinner.names, dinner.category, dinner.meta) == (["Al", "Bo", "Cy"], "home", {"subcategory": "MARKER"})
     assert (lunch.names, lunch.meta) == (["Al", "Bo"], {})
     with (
         MockServer("Hi.") as model,
@@ -139,5 +165,5 @@ def test_a_table_has_three_characters_a_category_and_further_columns(tmp_path):
         "home": (3, 5),
         "work": (2, 0),
     }
-    assert read_lines(tmp_path / "e" / "episodes.jsonl")[0]["scenario"]["meta"] == {"batch": "MARKER"}
+    assert read_lines(tmp_path / "e" / "episodes.jsonl")[0]["scenario"]["meta"] == {"subcategory": "MARKER"}
     assert "MARKER" not in str([model.bodies, judge.bodies])

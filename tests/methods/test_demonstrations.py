@@ -109,6 +109,12 @@ def test_choices_are_training_questions_and_a_teacher_replaces_them(tmp_path, fi
     assert {question.id for question in data.examples}.isdisjoint(question.id for question in validation)
 
 
+@pytest.mark.parametrize(("asked", "taken"), [(3, 3), (300, 15)])
+def test_practice_goes_at_most_twice_through_the_questions(tmp_path, asked, taken):
+    config = config_for(tmp_path, **{"practice.steps": asked, "practice.batch_size": 4, "eval.validation_size": 0})
+    assert datasets(config)[0].practice_schedule(Settings.from_config(config)).steps == taken
+
+
 def test_a_served_teacher_is_asked_until_it_is_right_and_never_again(tmp_path):
     asked = collections.Counter()
     golds = {one.story: one.answer for one in load_questions("open-stories:train", limit=30)}

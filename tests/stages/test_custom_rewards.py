@@ -9,6 +9,7 @@ from socialjax.configs import savoir, social_r1, tsr
 
 import socialjax
 from socialjax.cli.config import load_config
+from socialjax.cli.sweep_variants import grid
 from socialjax.methods.social_r1.rewards import combine
 from socialjax.runtime.errors import UserError
 from socialjax.training.custom_rewards import CustomRewards, plugins, worst_unless
@@ -29,14 +30,15 @@ def test_names(text, named):
 
 
 def test_calls_run_side_by_side_in_their_order_and_get_the_step_if_they_ask():
-    together = threading.Barrier(4, timeout=20)
+    together, alone = threading.Barrier(4, timeout=20), asyncio.Lock()
 
     def slow(number):
         together.wait()
         return -number
 
     async def later(number, step):
-        await asyncio.sleep(0)
+        async with alone:
+            await asyncio.sleep(0.01)
         return None if number == 2 else step
 
     rewards = CustomRewards({"slow": slow, "later": later}, {"slow": 2, "later": 0}, concurrency=4)
@@ -84,13 +86,20 @@ def test_a_named_reward_has_its_weight_or_else_that_of_custom(tmp_path):
     assert CustomRewards.of(load_config("social_r1:tiny", flags(fields)).reward).weights == {"f": 0.5, "g": -3}
 
 
-def test_savoir_credits_the_utterance_that_earned_a_reward(tmp_path):
+def test_a_grid_may_set_a_named_rewards_weight():
+    config = load_config("tsr:tiny", flags({"reward.weights.goals": 2, "reward.custom": "r.py:goals,r.py:wordy"}))
+    assert list(grid(config, ["reward.weights.wordy=0,1"])) == ["reward.weights.wordy=1", "reward.weights.wordy=0"]
+
+
+def test_savoir_credits_the_utterance_that_earned_a_reward(tmp_path, monkeypatch):
     code = "def rude(episode, seat):\n    assert episode.ending or not episode.scores\n"
     code += "    return sum('greedy' in turn.text for turn in episode.turns if turn.seat == seat)"
     (tmp_path / "r.py").write_text(code)
     fields = {"reward.custom": f"{tmp_path}/r.py:rude", "reward.weights.custom": -4, "reward.weights.points": 0}
     (side,) = attribute(tmp_path, [HAGGLING], SCRIPTS | fields)
     assert side["value"] == pytest.approx([-4, 0, 0], abs=1e-3)
+    monkeypatch.setattr(CustomRewards, "__call__", None)  # its values are saved
+    assert attribute(tmp_path, [HAGGLING], SCRIPTS | fields) == [side]
 
 
 @pytest.mark.slow

@@ -78,6 +78,13 @@ def test_a_field_is_independent_exactly_if_no_path_leads_from_it():
         assert independent_fields(stages, ["5"], fields) == [f"f{n}" for n in range(6) if str(n) not in reached]
 
 
+def test_no_stage_can_claim_the_seed_or_every_field():
+    stages = [Stage("early", print, makes="x"), Stage("late", print, ["x"], settings=["seed", "sampler.*", "mine"])]
+    assert independent_fields(stages, ["early"], ["seed", "sampler.top_k", "mine"]) == ["mine"]
+    with pytest.raises(UserError, match="must be a list"):
+        Stage("late", print, settings="mine.*")
+
+
 def test_a_stage_that_reads_what_nobody_makes_is_refused(tmp_path):
     config = load_config("tsr:tiny")
     config.method = lambda job: [Stage("late", print, ["policy"])]
@@ -139,4 +146,5 @@ def test_a_run_is_the_model_of_another_which_outlives_it(tmp_path):
     still = {"model.name": tmp_path / "first", "model.lora_rank": 2, "sft.optimizer.learning_rate": 0.0}
     train("tsr:tiny", tmp_path / "second", fields | still)
     (tmp_path / "first").rename(tmp_path / "gone")
+    train("tsr:tiny", tmp_path / "second", fields | still)
     assert logits(tmp_path / "second") == pytest.approx(expected, abs=1e-5)

@@ -51,7 +51,11 @@ def read_log(turns: list[Any] | str, system: str = "") -> Log:
         if not (role := _role(turn)):
             kept.append(turn)
             continue
-        message = {name: words_of(value) for name, value in turn.items() if plain(name) not in (*ROLE_FIELDS, *_CALLS)}
+        message = {
+            name: value if name == "to" else words_of(value)
+            for name, value in turn.items()
+            if plain(name) not in (*ROLE_FIELDS, *_CALLS)
+        }
         text = _field(message, _TEXT_FIELDS)
         if role == SYSTEM:
             instructions.append(text)

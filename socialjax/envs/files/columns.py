@@ -111,6 +111,8 @@ def to_record(cells: Mapping[str, Any], hints: Hints) -> dict[str, Any]:
 def _columns(names: tuple[str, ...], hints: tuple[tuple[str, str], ...]) -> dict[str, str]:
     said = dict(hints)
     columns = find_columns(names, ALIASES, said)
+    if zeroth := [name for name in _unknown(names, columns, said) if plain(name) in ("name0", "goal0")]:
+        raise UserError(f"The column {zeroth[0]!r} counts characters from 0. Number them from 1.")
     optional = [field for field in _OF_CHARACTERS if "characters" in columns or not field.endswith(("_1", "_2"))]
     settled = {*columns, *said, "scenario_id", *optional}
     absent = [field for field in ALIASES if field not in settled]

@@ -33,6 +33,7 @@ _TYPES: Mapping[str, type] = {
     **dict.fromkeys(("max_turns", "dropped", "low", "high"), int),
     "walk_away": float,
 }
+_UNGUARDED = {"category", "meta", "dimensions", "ending", "invalid_turns", "env_class", "env_task"}  # near common words
 _IN_WORDS = {list: "a list", dict: "a JSON object", bool: "true or false", int: "a whole number", float: "a number"}
 _NUMBER = re.compile(r"[-+]?(\d{1,15}|(?=\.))(\.\d+|,\d\d?)?([eE][-+]?\d\d?)?")
 _SCORE_NAMES = {"financialandmaterialbenefits": "financial", "socialrules": "social_rules", "overallscore": "overall"}
@@ -71,7 +72,7 @@ def _columns(names: tuple[str, ...], record: Any) -> dict[str, str]:
 def leave_out(unknown: Sequence[str], absent: Collection[str], what: str) -> None:
     """Warns of unknown names. One that looks misspelt is refused: a secret must not get lost unnoticed."""
     for name in unknown:
-        if close := difflib.get_close_matches(name.lower(), absent, n=1, cutoff=0.8):
+        if close := difflib.get_close_matches(name.lower(), set(absent) - _UNGUARDED, n=1, cutoff=0.8):
             raise UserError(f"No {what} has a field {name!r}. Did you mean {close[0]!r}? If not, rename it.")
         fate = "goes into meta, which no prompt holds" if what.startswith("scenario") else "is left out"
         warn_once(f"No {what} has a field {name!r}, so it {fate}.")

@@ -72,7 +72,8 @@ def _scenario(cells: Mapping[str, Any], default_id: str) -> Scenario:
     if not (fewest <= len(set(names)) == len(names) <= MAX_SEATS and all(names)):
         raise UserError(f"The characters are {names[:40]}. Give two or more, up to {MAX_SEATS}, with different names.")
     relationship = read_keyword(fields.get("relationship", Scenario.relationship), RELATIONSHIPS, "relationship is")
-    (situation, *goals), hidden = split_hidden(fields["situation"], *(person["goal"] for person in people))
+    texts = [fields["situation"], *(person["goal"] for person in people)]
+    (situation, *goals), hidden = (texts, "") if fields.get("env_class") else split_hidden(*texts)
     for person, goal in zip(people, goals, strict=True):
         person.update(goal=goal, values=_given(person, "values"))
     fields.update(

@@ -40,13 +40,15 @@ def read_turns(given: Sequence[Any] | str, scenario: Scenario, roles: Sequence[s
     _refuse_strangers([line for line in lines if isinstance(line, str)], speakers, names)
     turns: list[Turn] = []
     for number, entry in enumerate(_joined(lines, speakers) if isinstance(given, str) else lines, 1):
-        due = (turns[-1].seat + 1) % len(names) if turns else 0
+        gone = {turn.seat for turn in turns if turn.kind == "leave"} if len(names) > 2 else set()
+        following = [(turns[-1].seat + step) % len(names) for step in range(1, len(names) + 1)] if turns else [0]
+        due = next((seat for seat in following if seat not in gone), 0)
         if isinstance(entry, str):
             seat, words = _named(entry, speakers)
             turns.append(read_turn(due if seat is None else seat, words))
         else:
             turns.append(_from_object(entry, number, due, speakers))
-    return tuple(turns if scenario.env_task else (_with_audience(turn, names) for turn in turns))
+    return tuple(turns if scenario.env_class else (_with_audience(turn, names) for turn in turns))
 
 
 def _with_audience(turn: Turn, names: Sequence[str]) -> Turn:

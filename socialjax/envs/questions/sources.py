@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -128,7 +129,8 @@ def _mixed_split(parts: Sequence[mixtures.Part], size: int, evaluated_on: str) -
     for number, (train, _) in enumerate(splits):
         shared = copies.also_in(questions := numbered(train, number), validation)  # one source may hold another's
         sources.append([question for index, question in enumerate(questions) if index not in shared])
-    return mixtures.blend(sources, [part.share for part in parts]), validation
+    blended, rng = mixtures.blend(sources, [part.share for part in parts]), random.Random(0)
+    return sorted(blended, key=lambda _: rng.random()), validation
 
 
 def split_validation(source: str, size: int) -> tuple[Sequence[Question], Sequence[Question]]:

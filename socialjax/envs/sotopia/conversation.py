@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from socialjax.data import actions
-from socialjax.data.episodes import RELATIONSHIPS, Dimension, Episode, Scenario, Turn
+from socialjax.data.episodes import MAX_TURNS, RELATIONSHIPS, Dimension, Episode, Scenario, Turn
 from socialjax.envs.environment import Environment
 from socialjax.envs.views import Message, as_messages
 
@@ -35,6 +35,7 @@ _KNOWN_AS = {
 class Conversation(Environment):
     """Its tasks are scenarios, and its state is the episode so far."""
 
+    max_turns = MAX_TURNS  # each scenario has its own
     dimensions: Sequence[Dimension] = DIMENSIONS
     counted_endings: Mapping[str, str] = {}  # by the label under which a report gives their share
 
@@ -44,13 +45,13 @@ class Conversation(Environment):
     def to_act(self, state: Episode) -> int | None:
         if self.ending(state):
             return None
-        present, last = _present(state), state.turns[-1].seat if state.turns else -1
-        return next((seat for seat in present if seat > last), present[0])
+        seats, last = _present(state), state.turns[-1].seat if state.turns else -1
+        return next((seat for seat in seats if seat > last), seats[0])
 
     def ending(self, state: Episode) -> str | None:
-        if (present := len(_present(state))) < 2:
+        if (left := len(_present(state))) < 2:
             return "left"
-        stale = max(_STALE_TURNS, present)
+        stale = max(_STALE_TURNS, left)
         if [turn.kind for turn in state.turns[-stale:]] == ["none"] * stale:
             return "stale"
         return "turn limit" if len(state.turns) >= state.scenario.max_turns else None
@@ -85,7 +86,7 @@ class Conversation(Environment):
         return state.then(self.read_turn(state, seat, text))
 
     def read_turn(self, state: Episode, seat: int, reply: str, truncated: bool = False) -> Turn:
-        return addressed(actions.read_turn(seat, reply, truncated), state.scenario.names)
+        return self._with_audience(state, addressed(actions.read_turn(seat, reply, truncated), state.scenario.names))
 
 
 def _present(episode: Episode) -> list[int]:
@@ -97,12 +98,16 @@ def addressed(turn: Turn, names: Sequence[str]) -> Turn:
     """With the seats that `[to NAME]` in its text names. Where it is in doubt who was meant, nobody hears it."""
     if len(names) < 3 or not (addresses := _ADDRESS.findall(turn.text)):
         return turn
-    asked = [name.strip() for name in re.split(r",|&|\band\b", addresses[0]) if name.strip()]
-    seats = [[seat for seat, full in enumerate(names) if _is_called(full, name)] for name in asked]
+    seats = _seats_in(addresses[0].strip(), names)
     if len(addresses) > 1 or not seats or any(len(found) != 1 for found in seats):
         return dataclasses.replace(turn, kind="none", text="", private=turn.private + turn.text, malformed=True)
     return dataclasses.replace(turn, to=tuple(sorted({seat for (seat,) in seats})))
 
 
-def _is_called(full_name: str, name: str) -> bool:
-    return name.casefold() in (full_name.casefold(), *full_name.casefold().split()[:1])
+def _seats_in(text: str, names: Sequence[str]) -> list[list[int]]:
+    """For each name in the text, the seats that it could mean. A whole name counts before a first one."""
+    if whole := [seat for seat, name in enumerate(names) if name.casefold() == text.casefold()]:
+        return [whole]
+    if len(parts := re.split("," if "," in text else r"&|\band\b", text)) > 1:
+        return [found for part in parts if part.strip() for found in _seats_in(part.strip(), names)]
+    return [[seat for seat, name in enumerate(names) if name.casefold().split()[:1] == [text.casefold()]]]

@@ -21,6 +21,7 @@ from socialjax.stages import DialogueStages, Group, Job, Stage, moments
 from socialjax.stages.stage import training_stores
 from socialjax.training import heads, reward_model
 from socialjax.training.custom_rewards import worst_unless
+from socialjax.training.groups import as_groups
 from socialjax.training.grpo import Rollout
 from socialjax.training.heads import Backbone
 from socialjax.training.loop import Schedule
@@ -137,13 +138,7 @@ def _rollout(dialogues: DialogueStages, episodes: Sequence[Episode], model: Rewa
             terms = dialogues.custom_terms(custom, [list(map(g.history.then, g.turns)) for g in groups], valid, step)
         # The reward model has seen few invalid turns, so it is not trusted to put one below the others.
         rewards = worst_unless(valid, credits + np.where(valid, custom.total(terms), 0))
-        terms |= {"credit": credits, "format": valid * 1.0}
-        return [
-            Group(
-                group.history.id, group.prompt, group.completions, rewards[row], {n: x[row] for n, x in terms.items()}
-            )
-            for row, group in enumerate(groups)
-        ]
+        return as_groups(groups, rewards, terms | {"credit": credits, "format": valid * 1.0})
 
     return rollout
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ml_collections import ConfigDict
 
 from socialjax.data.episodes import Episode
+from socialjax.envs import rules
 from socialjax.methods.savoir.histories import utterances
 from socialjax.methods.savoir.utility import Utility
 from socialjax.runtime.errors import UserError, require_at_least, require_one_of
@@ -42,6 +43,14 @@ class CreditSettings:
 
     def check(self, episodes: Sequence[Episode]) -> None:
         self.utility.check(episodes)
+        for episode in {
+            episode.scenario.env_class: episode for episode in episodes if self.method == "shapley"
+        }.values():
+            if episode.scenario.env_class and None in rules.computed_scores(episode.until(0))[0].values():
+                raise UserError(
+                    "credit.method=shapley scores games that have not ended, and this one gives them no points. "
+                    "Use credit.method=savoir."
+                )
         most = max(len(utterances(episode, seat)) for episode in episodes for seat in episode.seats)
         if most and self.method in ("savoir", "shapley"):
             budget = self.budget or estimators.paper_budget(most)

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
 
+from socialjax.data.cells import warn_once
 from socialjax.data.episodes import Episode, Scores
 from socialjax.envs import rules
 from socialjax.envs.rules import POINTS
@@ -33,19 +34,15 @@ class Utility:
     def terms(self, episode: Episode) -> dict[str, float]:
         """A judge's dimension of the user's own has the weight 1, unless it is given another."""
         names = [dimension.name for dimension in rules.judged_dimensions(episode.scenario)]
-        names += [POINTS, PARTNER_POINTS] if rules.has_points(episode.scenario) else []
-        if episode.scenario.env_class:  # whose score may have further names
-            names += [name for name in self.weights if name not in (*OWN_SCORES, UNNAMED, *self._stepwise)]
+        own = rules.score_names(episode.scenario)
+        names += [POINTS, PARTNER_POINTS] if POINTS in own else []
+        names += [name for name in sorted(own) if name in self.weights]  # a game's further scores count only if asked
         weights = {name: self.weights.get(name, 1.0) for name in names} | dict(self.credited.weights)
         return {name: weight for name, weight in weights.items() if weight}
 
     @functools.cached_property
     def credited(self) -> CustomRewards:
         return self.rewards.knowing_the_step(False)
-
-    @functools.cached_property
-    def _stepwise(self) -> Collection[str]:
-        return self.rewards.knowing_the_step(True).functions
 
     def __call__(self, episode: Episode, scores: Scores) -> float:
         """NaN where a score that counts is missing."""
@@ -55,9 +52,12 @@ class Utility:
     def check(self, episodes: Sequence[Episode]) -> None:
         known = {*OWN_SCORES, UNNAMED, *self.rewards.functions}
         for episode in episodes:
-            known |= {dimension.name for dimension in rules.judged_dimensions(episode.scenario)}
-            if episode.scenario.env_class:  # only an ended game tells the names of its scores
-                known |= set(rules.computed_scores(episode)[0] if rules.ending(episode) else self.weights)
+            own, scales = set(rules.score_names(episode.scenario)), episode.scenario.dimensions
+            known |= own | {scale.name for scale in scales}
+            if taken := sorted(own.intersection(OWN_SCORES) - {POINTS}):
+                raise UserError(f"The game has a score called {taken[0]!r}, which has a weight already. Rename it.")
+            if scales != DIMENSIONS and (unused := [s.name for s in scales if self.weights.get(s.name) == 0]):
+                warn_once(f"The dimension {unused[0]!r} does not count, since reward.weights.{unused[0]} is 0.")
             if not self.terms(episode):
                 names = ", ".join(dataclasses.replace(self, weights=dict.fromkeys(OWN_SCORES, 1.0)).terms(episode))
                 raise UserError(

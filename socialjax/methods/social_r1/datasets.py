@@ -13,7 +13,7 @@ from socialjax.methods.social_r1 import pairs
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.runtime.errors import UserError
 from socialjax.stages import QuestionStages
-from socialjax.training.loop import draw
+from socialjax.training.loop import Schedule, draw
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,8 +56,13 @@ class Datasets:
     def with_written(self, written: Sequence[Question] | None) -> "Datasets":
         return dataclasses.replace(self, reasoned=[*self.reasoned, *written], unreasoned=[]) if written else self
 
+    def practice_schedule(self, settings: Settings) -> Schedule:
+        """At most two passes, since a few questions would be learned by heart."""
+        schedule = settings.practice
+        return dataclasses.replace(schedule, steps=min(schedule.steps, 2 * len(self.practice) // schedule.batch_size))
+
     def asked_before_grpo(self, settings: Settings, seed: int) -> list[Question]:
-        practised = settings.practice.steps * settings.practice.batch_size if self.practice else 0
+        practised = self.practice_schedule(settings).steps * settings.practice.batch_size
         drawn = draw(self.practice, min(practised, len(self.practice)), 1, seed, "practice") if practised else []
         return [*self.rated, *self.unreasoned, *self.choices, *drawn]
 

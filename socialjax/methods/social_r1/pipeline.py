@@ -17,6 +17,8 @@ from socialjax.model.policy import Policy
 from socialjax.stages import Job, QuestionStages, Stage
 from socialjax.stages.stage import training_stores
 from socialjax.training.grpo import Rollout
+from socialjax.training.loop import Schedule
+from socialjax.training.saved import SCRATCH
 from socialjax.training.sft import fine_tune
 
 log = logging.getLogger(__name__)
@@ -33,9 +35,9 @@ def recipe(job: Job) -> list[Stage]:
         shown = [*(data().reasoned[:1000] if settings.sft.steps else ()), *data().train[:1000]]
         return [f"{describe(question)}\n{question.reasoning or own_words.bare_frame(question)}" for question in shown]
 
-    def teach(name: str, policy: Policy, examples: Sequence[Question]) -> Policy:
+    def teach(name: str, schedule: Schedule, policy: Policy, examples: Sequence[Question]) -> Policy:
         encode = demonstrations.encoder(policy, settings.prompting, job.seed)
-        return fine_tune(job.workspace, policy, getattr(settings, name), examples, encode, name)
+        return fine_tune(job.workspace, policy, schedule, examples, encode, name)
 
     def make_rollout(scorer: Policy | None) -> Rollout:
         return QuestionRollout(questions, settings, terms.prepare_terms(questions, settings, scorer))
@@ -43,6 +45,7 @@ def recipe(job: Job) -> list[Stage]:
     return [
         dataclasses.replace(
             questions.model(vocabulary, lambda: data().asked_before_grpo(settings, job.seed)),
+            settings=("sft.steps",) if settings.model == SCRATCH and job.config.data.warm_start else (),  # its tokens
             check=lambda: _announce_departures(job.config, settings, data()),
         ),
         questions.baseline(),
@@ -59,7 +62,7 @@ def recipe(job: Job) -> list[Stage]:
         ),
         Stage(
             "practice",
-            lambda policy: teach("practice", policy, data().practice),
+            lambda policy: teach("practice", data().practice_schedule(settings), policy, data().practice),
             reads=("policy",),
             makes="policy",
             settings=("practice.*", "teacher.*"),
@@ -69,7 +72,7 @@ def recipe(job: Job) -> list[Stage]:
         ),
         Stage(
             "sft",
-            lambda policy, written: teach("sft", policy, data().with_written(written).examples),
+            lambda policy, written: teach("sft", settings.sft, policy, data().with_written(written).examples),
             reads=("policy", "demonstrations"),
             makes="policy",
             settings=("sft.*", "demonstrations.choices"),

@@ -5,14 +5,13 @@ import logging
 import statistics
 from collections.abc import Mapping
 
-import numpy as np
-
 from socialjax.methods.social_r1.rewards import Term, combine, score_terms
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.policy import Policy
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.stages import Group, QuestionStages
 from socialjax.training.custom_rewards import worst_unless
+from socialjax.training.groups import as_groups
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +33,7 @@ class QuestionRollout:
             rewards = combine(terms, {**settings.weights, **settings.custom.weights}, settings.curriculum(step))
         self._check_length(statistics.median(len(sample.tokens) for sample in samples))
         terms = {name: values.reshape(-1, size) for name, values in terms.items()}
-        rewards = worst_unless(terms["format"] == 1, np.reshape(rewards, (-1, size)))
-        return [
-            Group(
-                group.question.id, group.prompt, group.completions, rewards[row], {n: x[row] for n, x in terms.items()}
-            )
-            for row, group in enumerate(groups)
-        ]
+        return as_groups(groups, worst_unless(terms["format"] == 1, rewards.reshape(-1, size)), terms)
 
     def _check_length(self, median: float) -> None:
         window = self.settings.window

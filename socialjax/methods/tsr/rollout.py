@@ -20,7 +20,7 @@ from socialjax.sampling.generate import Completion, Prompts
 from socialjax.stages.dialogues import DialogueStages
 from socialjax.stages.tasks import Moment
 from socialjax.training.custom_rewards import Terms, worst_unless
-from socialjax.training.groups import Group
+from socialjax.training.groups import Group, as_groups
 
 PerResponse = Float[np.ndarray, "group response"]
 
@@ -194,17 +194,7 @@ class FlatRollout(_Rollout):
         with stopwatch("reward"):
             responses = [[Response(drawn.history, turn) for turn in drawn.turns] for drawn in sampled]
             scored = self._score(self.dialogues.agent(policy), responses, _valid(responses), step, round_)
-        terms, earned = scored.terms, worst_unless(scored.valid, scored.goal * scored.novelty + scored.bonus)
-        return [
-            Group(
-                drawn.history.id,
-                drawn.prompt,
-                drawn.completions,
-                earned[row],
-                {name: x[row] for name, x in terms.items()},
-            )
-            for row, drawn in enumerate(sampled)
-        ]
+        return as_groups(sampled, worst_unless(scored.valid, scored.goal * scored.novelty + scored.bonus), scored.terms)
 
 
 def _valid(groups: Sequence[Sequence[Response]]) -> Bool[np.ndarray, "group response"]:

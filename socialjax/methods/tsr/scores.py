@@ -156,7 +156,11 @@ class Scorer:
 
         A skilled script would mend any stalling, and so make it free. All responses in a context meet the same draws.
         """
-        scripts, agent, endings = rules.environment_of(history.scenario).scripts, FunctionPlayer.script("varied"), []
+        scripts, agent, endings = (
+            rules.environment_of(history.scenario).all_scripts(),
+            FunctionPlayer.script("varied"),
+            [],
+        )
         for name in [name for name in scripts if name not in ("varied", "mixed")] or list(scripts)[-1:]:
             endings += play_against([history], agent, FunctionPlayer.script(name), (name,), _CONTINUATIONS)[0]
         return sum(map(self._final_score, endings)) / len(endings)

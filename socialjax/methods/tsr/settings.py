@@ -49,7 +49,9 @@ class RewardSettings:
     def is_exact_for(self, scenario: Scenario) -> bool:
         """Whether the game's own scripts and points stand in for a judge."""
         return (
-            self.exact and "varied" in rules.environment_of(scenario).scripts and not rules.judged_dimensions(scenario)
+            self.exact
+            and "varied" in rules.environment_of(scenario).all_scripts()
+            and not rules.judged_dimensions(scenario)
         )
 
 
