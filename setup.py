@@ -33,6 +33,7 @@ setup(
         "jinja2>=3.1",
         "matplotlib>=3.9",
         "ml-collections>=1.1",
+        "nltk>=3.9",  # for Krippendorff's alpha: the package named after it is under the GPL
         "numpy>=2.0",
         "openpyxl>=3.1",
         "optax>=0.2.6",
