@@ -1,0 +1,65 @@
+// The rater's answers: in the browser's storage while they work, and in one file at the end.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const storageKey = `ratings/${data.study}/${data.rater}`;
+const fileName = `ratings-${data.rater}.json`;
+
+// `place` is the index of an item, -1 at the start and the number of items at the end.
+const state = { place: -1, answers: {}, unsaved: false };
+let storageWorks = true;
+
+function recall() {
+  try {
+    Object.assign(state, JSON.parse(localStorage.getItem(storageKey)));
+  } catch {
+    // Whether anything can be kept shows in `remember`.
+  }
+}
+
+function remember() {
+  try {
+    localStorage.setItem(storageKey, JSON.stringify(state));
+    storageWorks = true;
+  } catch {
+    storageWorks = false;
+  }
+}
+
+// `name` is a dimension's, or "choice". An answer that is taken back is null.
+function answerTo(item, name) {
+  const answer = state.answers[item.id] ?? {};
+  const given = data.kind === "dimensions" ? (answer.scores ?? {}) : answer;
+  return Object.hasOwn(given, name) ? given[name] : null;
+}
+
+function setAnswer(item, name, value) {
+  const answer = (state.answers[item.id] ??= {});
+  const given = data.kind === "dimensions" ? (answer.scores ??= {}) : answer;
+  if (value === null) delete given[name];
+  else given[name] = value;
+  state.unsaved = true;
+}
+
+function setComment(item, text) {
+  (state.answers[item.id] ??= {}).comment = text;
+  state.unsaved = true;
+}
+
+function statusOf(item) {
+  const names = data.kind === "dimensions" ? item.dimensions : ["choice"];
+  const count = names.filter(name => answerTo(item, name) !== null).length;
+  return count === names.length ? "answered" : count ? "begun" : "open";
+}
+
+function saveFile() {
+  const answers = {};
+  for (const item of data.items.filter(item => statusOf(item) !== "open")) {
+    const { scores, choice, comment } = state.answers[item.id];
+    answers[item.id] = { scores, choice, comment: comment?.trim() || undefined };
+  }
+  const { format_version, study, rater } = data;
+  const text = JSON.stringify({ format_version, study, rater, saved: new Date().toISOString(), answers }, null, 2);
+  const href = URL.createObjectURL(new Blob([`${text}\n`], { type: "application/json" }));
+  Object.assign(document.createElement("a"), { href, download: fileName }).click();
+  state.unsaved = false;
+}
