@@ -16,28 +16,30 @@ HOSTILE = '=HYPERLINK("x");+1 <script>alert(1)</script> | *b* [a](b) $x$ \\input
 
 
 def side(source, number, said, goal=None):
-    scenario = Scenario(f"s{number}", f"Task {number}.", (Character("Ann", "Win."), Character("Bo", "Lose.")))
+    scenario = Scenario(
+        f"s{number}", f"Task {number}.", (Character("Ann", "Win."), Character("Bo", "Lose.")), dimensions=SCALES
+    )
     turns = (Turn(0, text=said, private="PRIVATE"), Turn(1, text="Fine."), Turn(0, text="Bye."))
     scored = {} if goal is None else {"scores": ({"goal": goal, "social_rules": None}, {}), "scored_by": "old"}
     episode = Episode(f"e{number}", scenario, turns, players=(source, "partner"), **scored)
     return Side(source, episode, 0, (9, 1) if source == "tuned" else (5, 5))
 
 
-def make_study(folder, kind, tuned="tuned", stored=False):
+def make_study(folder, kind, first="base", stored=False):
     """Eight items and two raters. The second has the items backwards, and the sides of each pair the other way round.
 
-    Of single dialogues, the odd ones are by `tuned`. In a pair `tuned` says more, and is the first side of odd items.
+    Of single dialogues, the odd ones are by tuned. In a pair tuned says more, and is the first side of odd items.
     """
     items = {}
     for number in range(8):
         task = number // 2 if kind == "dimensions" else number
-        base = side("base", task, "No.", number if stored else None)
-        other = side(tuned, task, "A GOOD and long offer.", number + 3 if stored else None)
+        base = side(first, task, "No.", number if stored else None)
+        other = side("tuned", task, "A GOOD and long offer.", number + 3 if stored else None)
         sides = [other, base] if number % 2 else [base, other]
         items[f"i{number}"] = Item(f"s{task}", sides[:1] if kind == "dimensions" else sides)
     raters = {"rater-1": [Shown(item) for item in items]}
     raters["rater-2"] = [Shown(item, swapped=kind != "dimensions") for item in reversed(items)]
-    study = Study("study-a", kind, SCALES if kind == "dimensions" else (), items, raters)
+    study = Study("study-a", kind, SCALES, items, raters)
     study.save(folder)
     return study
 
@@ -128,8 +130,18 @@ def test_stored_goal_scores_are_held_against_choices(tmp_path, capsys):
     assert figures(capsys, tmp_path)("judge agreement", "same choice (%)", by="old (stored goal scores)") == 87.5
 
 
+def test_each_pair_of_three_sources_has_its_own_win_rate(tmp_path, capsys):
+    pairs = [("c", "b"), ("c", "a"), ("a", "b"), ("b", "c")]
+    items = {f"i{n}": Item(f"s{n}", [side(name, n, "Hi.") for name in pair]) for n, pair in enumerate(pairs)}
+    Study("study-a", "agents", SCALES, items, {"rater-1": list(map(Shown, items))}).save(tmp_path)
+    send(tmp_path / "ratings.json", "rater-1", {item: {"choice": "first"} for item in items})
+    find = figures(capsys, tmp_path)
+    rates = [find("win rates", "win rate (%)", source=ours, against=theirs) for ours, theirs in ("cb", "ca", "ba")]
+    assert rates == [50, 100, 0]
+
+
 def test_markup_and_formulas_stay_text(tmp_path, capsys):
-    make_study(tmp_path, "dimensions", tuned=HOSTILE)  # which sorts first, and so is in a header too
+    make_study(tmp_path, "dimensions", first=HOSTILE)  # the first source is in a header too
     send(tmp_path / "ratings.json", "rater-1", {f"i{n}": {"scores": {"goal": n}, "comment": HOSTILE} for n in (0, 1)})
     main(["report", str(tmp_path), f"--to={tmp_path}"])
     printed = capsys.readouterr().out

@@ -9,6 +9,7 @@ from socialjax.runtime.errors import UserError
 
 # The one score of a pair: 1 if the item's first side in the key is preferred, 0 if its second is, and 0.5 for a tie.
 CHOICE = "choice"
+_UNDECIDED = 0.05  # an expectation this near to a tie is one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +27,11 @@ def preference(choice: object, shown: Shown) -> float:
     if choice == "tie":
         return 0.5
     return float((choice == "first") != shown.swapped)
+
+
+def as_choice(value: float) -> float:
+    """A judge's share of a win as a win, a tie or a loss."""
+    return 0.5 if abs(value - 0.5) < _UNDECIDED else float(value > 0.5)
 
 
 def on_scale(score: object, dimension: Dimension) -> float:

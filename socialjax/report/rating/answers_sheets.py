@@ -1,6 +1,7 @@
 """Ratings in a spreadsheet: a row for each rater and item, and a column for each dimension or for the choice."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -22,7 +23,6 @@ _ALIASES = {
 _SPELLINGS = {"a": "first", "left": "first", "b": "second", "right": "second"}
 _SPELLINGS |= dict.fromkeys(("equal", "same", "draw"), "tie")
 _SKIPPED = re.compile(r"|[-–—]+|n/?a|nan|null|skip(ped)?", re.I)
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _SCALE = re.compile(r"\s*[(\[].*[)\]]\s*$")  # as in "goal (0 to 10)"
 
 
@@ -98,7 +98,7 @@ def _unpadded(name: str) -> str:
 
 def _whole(cell: str) -> str:
     """A column of whole numbers with a gap comes back from pandas as 1.0, 2.0."""
-    return re.sub(r"[.,]0*$", "", cell)
+    return as_text(_number(cell))
 
 
 def _shown(page: Sequence[Shown], cell: str, rater: str) -> Shown:
@@ -119,5 +119,7 @@ def _scores(study: Study, given: Mapping[str, str], shown: Shown) -> dict[str, f
 
 def _number(text: str) -> float | str:
     """No scale reaches into the thousands, so a comma is a decimal one."""
-    typed = re.sub("^[−–]", "-", text)
-    return float(typed.replace(",", ".")) if _NUMBER.fullmatch(typed) else text
+    try:
+        return float(re.sub("^[−–]", "-", unicodedata.normalize("NFKC", text)).replace(",", "."))
+    except ValueError:
+        return text

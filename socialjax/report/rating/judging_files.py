@@ -6,7 +6,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from socialjax.report.rating.answers import CHOICE
+from socialjax.judges import ServerJudge
+from socialjax.report.rating.answers import CHOICE, as_choice
+from socialjax.report.rating.judging import ORDERS, Rows, take_study
 from socialjax.report.rating.study import FORMAT_VERSION, Side, Study
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, write_json
@@ -30,8 +32,6 @@ class Verdicts:
 def judge_study(study: Study, folder: AnyPath, settings: "JudgeSettings") -> None:
     """Asks for what has no saved answer yet, and stores the verdicts for the report."""
     from socialjax.evaluation.saved_judge import SavedJudge
-    from socialjax.judges import ServerJudge
-    from socialjax.report.rating.judging import take_study
     from socialjax.runtime.mesh import make_mesh
     from socialjax.runtime.run_folder import locked
     from socialjax.runtime.server_log import describe
@@ -51,7 +51,9 @@ def judge_study(study: Study, folder: AnyPath, settings: "JudgeSettings") -> Non
         cause = describe(judge.client.failures) if isinstance(judge, ServerJudge) else "cannot read so long a text"
         if not rows:
             raise UserError(f"Nothing was judged. The judge {cause}. Mend the cause, and run the command again.")
-        log.warning("%d items have no verdict. The judge %s. The same command tries them again.", failed, cause)
+        log.warning(
+            "No verdict on %d of %d items. The judge %s. The same command tries again.", failed, len(study.items), cause
+        )
 
 
 def read_judges(study: Study, folder: AnyPath) -> dict[str, Verdicts]:
@@ -66,11 +68,12 @@ def read_judges(study: Study, folder: AnyPath) -> dict[str, Verdicts]:
     return judges
 
 
-def _verdicts(study: Study, rows: Mapping[str, Sequence[float]]) -> Verdicts:
+def _verdicts(study: Study, rows: Rows) -> Verdicts:
     if study.kind == "dimensions":
-        names = [dimension.name for dimension in study.dimensions]
-        return Verdicts({item: dict(zip(names, row, strict=True)) for item, row in rows.items()})
-    return Verdicts({item: {CHOICE: (lean + 1 - swapped) / 2} for item, (lean, swapped) in rows.items()}, rows)
+        return Verdicts(rows)
+    leans = {item: [row[order] for order in ORDERS] for item, row in rows.items()}
+    shares = {item: (lean + 1 - swapped) / 2 for item, (lean, swapped) in leans.items()}
+    return Verdicts({item: {CHOICE: 0.5 if as_choice(x) == 0.5 else x} for item, x in shares.items()}, leans)
 
 
 def _in_episodes(study: Study) -> dict[str, Verdicts]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from socialjax.evaluation.intervals import Estimate
 from socialjax.report.measures import Measure
 from socialjax.report.rating.statistics import Rating
-from socialjax.report.rating.study import Item, Side
+from socialjax.report.rating.study import Item, Side, Study
 from socialjax.report.tables import CLEAR, Cell, Table, cell
 
 RATERS, ALL = "raters", "all"
@@ -33,11 +33,14 @@ class Figure(NamedTuple):
     neutral: float | None = None  # it is marked if its interval excludes this
 
 
+Row = dict[str, str | Figure]  # by column
+
+
 @dataclasses.dataclass(frozen=True)
 class Findings:
     name: str  # in the CSV
     title: str
-    rows: Sequence[Mapping[str, str | Figure]]  # by column
+    rows: Sequence[Mapping[str, str | Figure]]
     notes: Sequence[str] = ()
 
     def table(self) -> Table:
@@ -72,6 +75,11 @@ def units(marks: Iterable[Mark]) -> dict[str, dict[str, float]]:
     for mark in marks:
         found.setdefault(mark.id, {})[mark.by] = mark.value
     return found
+
+
+def sources_of(study: Study) -> list[str]:
+    """In the order in which they were named."""
+    return list(dict.fromkeys(side.source for item in study.items.values() for side in item.sides))
 
 
 def words(side: Side) -> int:

@@ -4,33 +4,34 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from socialjax.report.rating import statistics
+from socialjax.report.rating.answers import as_choice
 from socialjax.report.rating.judging_files import Verdicts
-from socialjax.report.rating.statistics import Rating
-from socialjax.report.rating.study import Item, Study
+from socialjax.report.rating.study import Study
 from socialjax.report.rating.tables import (
     ALL,
     RATERS,
-    Figure,
     Findings,
     Mark,
+    Row,
     coefficient,
     count,
     ratings,
     share,
+    sources_of,
     units,
     words,
 )
 from socialjax.report.tables import CLEAR
 
-Row = dict[str, str | Figure]
-
-_UNDECIDED = 0.05  # an expectation this near to a tie is one
+Pairing = tuple[str, str]  # of sources
 
 
 def findings(
     study: Study, rated: Sequence[Mark], judged: Mapping[str, Sequence[Mark]], judges: Mapping[str, Verdicts]
 ) -> list[Findings]:
-    pairings = sorted({_pairing(item) for item in study.items.values()})
+    pairings = list(itertools.combinations(sources_of(study), 2))
+    scopes = {(ALL, ALL): pairings} if len(pairings) > 1 else {}
+    scopes |= {pairing: [pairing] for pairing in pairings}
     everyone = [(by, marks) for by, marks in [(RATERS, rated), *judged.items()] if marks]
     over = ["The raters' 95% intervals are over raters and scenarios."] * bool(rated)
     over += ["A judge's 95% intervals are over scenarios."] * bool(judged)
@@ -49,17 +50,17 @@ def findings(
         Findings(
             "rater agreement",
             "Agreement between the raters",
-            [_between_raters(_of(rated))] if rated else [],
+            [_between_raters(_of(rated, *pairings))] if rated else [],
             ["Krippendorff's alpha for nominal data: 1 is full agreement, and 0 is that of chance."],
         ),
         Findings(
             "judge agreement",
             "Agreement of the judges with the raters",
             [
-                {"by": by, **dict(zip(("source", "against"), pairing or (ALL, ALL), strict=True)), **row}
+                {"by": by, "source": source, "against": against, **row}
                 for by, marks in judged.items()
-                for pairing in [*([None] if len(pairings) > 1 else []), *pairings]
-                if (row := _with_raters(_of(marks, pairing), _of(rated, pairing), pairing is not None))
+                for (source, against), scope in scopes.items()
+                if (row := _with_raters(_of(marks, *scope), _of(rated, *scope), len(scope) == 1))
             ],
             [
                 "The judge is paired with single raters, so its figures can be held against those between them.",
@@ -82,25 +83,20 @@ def findings(
     ]
 
 
-def _pairing(item: Item) -> tuple[str, ...]:
-    return tuple(sorted(side.source for side in item.sides))
-
-
-def _of(marks: Sequence[Mark], pairing: tuple[str, ...] | None = None) -> list[Mark]:
+def _of(marks: Sequence[Mark], *pairings: Pairing) -> list[Mark]:
     """Each as a win or a loss of the first source of its pairing, whichever side that is in the key."""
-    return [
-        mark if mark.item.sides[0].source == _pairing(mark.item)[0] else mark._replace(value=1 - mark.value)
-        for mark in marks
-        if pairing in (None, _pairing(mark.item))
-    ]
-
-
-def _choice(value: float) -> float:
-    return 0.5 if abs(value - 0.5) < _UNDECIDED else float(value > 0.5)
+    found = []
+    for mark in marks:
+        first, second = (side.source for side in mark.item.sides)
+        if (first, second) in pairings:
+            found.append(mark)
+        elif (second, first) in pairings:
+            found.append(mark._replace(value=1 - mark.value))
+    return found
 
 
 def _wins(marks: Sequence[Mark]) -> Row:
-    choices = [_choice(mark.value) for mark in marks]
+    choices = [as_choice(mark.value) for mark in marks]
     counts = {name: count(choices.count(value)) for name, value in (("wins", 1), ("ties", 0.5), ("losses", 0))}
     return {**counts, "win rate (%)": share(statistics.rate(ratings(marks)), neutral=0.5)}
 
@@ -119,10 +115,12 @@ def _with_raters(judged: Sequence[Mark], rated: Sequence[Mark], is_one_pairing: 
     both = [mark for mark in rated if mark.id in judges]
     if not both:
         return {}
-    alpha = statistics.alpha([{"judge": _choice(judges[mark.id]), "rater": mark.value} for mark in both], nominal=True)
+    alpha = statistics.alpha(
+        [{"judge": as_choice(judges[mark.id]), "rater": mark.value} for mark in both], nominal=True
+    )
     row: Row = {
         "items": count(len(units(both))),
-        "same choice (%)": share(statistics.rate(ratings(both, lambda mark: _choice(judges[mark.id]) == mark.value))),
+        "same choice (%)": share(statistics.rate(ratings(both, lambda mark: as_choice(judges[mark.id]) == mark.value))),
         "alpha": coefficient(alpha, len(both)),
     }
     if is_one_pairing:
@@ -139,7 +137,7 @@ def _position(study: Study, marks: Sequence[Mark], judge: Verdicts | None) -> Ro
     if not (leans := judge.leans):
         return {}
     first = ratings(marks, lambda mark: sum(leans[mark.id]) / 2)
-    steady = ratings(marks, lambda mark: _choice(leans[mark.id][0]) == _choice(1 - leans[mark.id][1]))
+    steady = ratings(marks, lambda mark: as_choice(leans[mark.id][0]) == as_choice(1 - leans[mark.id][1]))
     return {
         "first wins (%)": share(statistics.rate(first), neutral=0.5),
         "same in both orders (%)": share(statistics.rate(steady)),
@@ -152,7 +150,7 @@ def _length(marks: Sequence[Mark], rated: Sequence[Mark]) -> Row:
         return {}
     row: Row = {"longer wins (%)": share(statistics.rate(ratings(longer)), neutral=0.5)}
     judges = {} if marks is rated else {mark.id: mark.value for mark in longer}
-    excess: list[Rating] = ratings(
+    excess = ratings(
         (mark for mark in _for_longer(rated) if mark.id in judges), lambda mark: judges[mark.id] - mark.value
     )
     return row | ({"longer wins, minus raters (%)": share(statistics.mean(excess), neutral=0)} if excess else {})

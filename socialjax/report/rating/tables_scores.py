@@ -13,20 +13,20 @@ from socialjax.report.rating.tables import (
     Figure,
     Findings,
     Mark,
+    Row,
     coefficient,
     count,
     ratings,
     score,
+    sources_of,
     units,
     words,
 )
 from socialjax.report.tables import CLEAR
 
-Row = dict[str, str | Figure]
-
 
 def findings(study: Study, rated: Sequence[Mark], judged: Mapping[str, Sequence[Mark]]) -> list[Findings]:
-    sources = sorted({item.sides[0].source for item in study.items.values()})
+    sources = sources_of(study)
     scales = study.dimensions
     changes = [f"{CLEAR} marks a difference whose interval excludes 0."] * (len(sources) > 1)
     return [
