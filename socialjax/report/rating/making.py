@@ -95,7 +95,9 @@ def _items(names: Sequence[str], settings: Settings) -> tuple[Kind, list[Item]]:
             f"{alone[0]} shares no credited dialogue with another source. Give `socialjax attribute` the same "
             "--episodes for each."
         )
-    return kind, draw_items(tasks, kind, settings.items, random.Random(settings.seed))
+    items = draw_items(tasks, kind, settings.items, random.Random(settings.seed))
+    order = [source.name for source in sources]  # which the tables take from the key
+    return kind, sorted(items, key=lambda item: list(map(order.index, stratum(item))))
 
 
 def _ids(count: int, rng: random.Random) -> list[str]:

@@ -53,9 +53,11 @@ function statusOf(item) {
 
 function saveFile() {
   const answers = {};
-  for (const item of data.items.filter(item => statusOf(item) !== "open")) {
-    const { scores, choice, comment } = state.answers[item.id];
-    answers[item.id] = { scores, choice, comment: comment?.trim() || undefined };
+  for (const item of data.items) {
+    const { scores, choice, comment: written } = state.answers[item.id] ?? {};
+    const comment = written?.trim() || undefined;
+    if (statusOf(item) !== "open") answers[item.id] = { scores, choice, comment };
+    else if (comment) answers[item.id] = { comment }; // which may say why it was skipped
   }
   const { format_version, study, rater } = data;
   const text = JSON.stringify({ format_version, study, rater, saved: new Date().toISOString(), answers }, null, 2);
