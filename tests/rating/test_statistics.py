@@ -9,9 +9,9 @@ from scipy import special
 from socialjax.report.rating import statistics
 from socialjax.report.rating.statistics import Rating
 
-# The four observers and twelve units of Krippendorff's "Computing Krippendorff's Alpha-Reliability".
+# Krippendorff's example of four observers and twelve units, as other implementations of alpha quote it.
 OBSERVERS = ("123321412...", "1233224125.3", ".3332342251.", "12332441251.")
-# lme4's Penicillin, from Davies and Goldsmith (1972): the diameters of six samples on each of 24 plates.
+# lme4's Penicillin (measured by Davies and Goldsmith, 1972): the diameters of six samples on each of 24 plates.
 PENICILLIN = """
     27 23 26 23 23 21  27 23 26 23 23 21  25 21 25 24 24 20  26 23 25 23 23 20  25 22 26 22 23 20  24 22 25 23 22 19
     24 20 23 21 22 19  26 22 26 24 24 21  24 21 24 22 22 20  24 21 24 23 22 19  26 23 26 24 24 21  25 22 26 24 24 20
