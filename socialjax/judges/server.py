@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from socialjax.judges.reasons import note
 from socialjax.judges.rubric import Case, Rubric
 from socialjax.runtime import thinking
 from socialjax.runtime.errors import UserError
@@ -47,10 +48,11 @@ class ServerJudge:
         schema, prompts = _schema(rubric, self.reasons), [_prompt(rubric, case, self.reasons) for case in cases]
         requests = [Request([{"role": "user", "content": prompt}], limit, schema=schema) for prompt in prompts]
         replies = self.client.ask(requests, valid=lambda reply: read(reply) is not None)
-        return [
-            (read(reply) if isinstance(reply, Reply) else None) or [np.nan] * len(rubric.dimensions)
-            for reply in replies
-        ]
+        rows = [read(reply) if isinstance(reply, Reply) else None for reply in replies]
+        for case, reply, row in zip(cases, replies, rows, strict=True):
+            if row and isinstance(reply, Reply):
+                note(rubric, case, _reason(reply, _said(reply.text, wary), self.reasons))
+        return [row or [np.nan] * len(rubric.dimensions) for row in rows]
 
 
 def _prompt(rubric: Rubric, case: Case, reasons: bool) -> str:
@@ -90,6 +92,14 @@ def _scores(rubric: Rubric, said: str, reasons: bool) -> list[float] | None:
     given = {name: _after_reasoning(value) if reasons else value for name, value in pairs}
     sound = all(type(given.get(d.name)) in (int, float) and given[d.name] in d.scale for d in rubric.dimensions)
     return [given[d.name] for d in rubric.dimensions] if sound else None
+
+
+def _reason(reply: Reply, said: str, reasons: bool) -> str:
+    """Of a valid reply: the reasons that were asked for or, failing those, the judge's own thinking."""
+    if reasons:
+        return "\n".join(f"{name}: {dict(given)['reasoning']}" for name, given in _pairs(said) or ())
+    blocks = [] if said == reply.text.strip() else thinking.blocks(reply.text)
+    return (reply.reasoning or "\n".join(block.content for block in blocks)).strip()
 
 
 def _pairs(text: str) -> tuple[tuple[str, Any], ...] | None:

@@ -24,6 +24,7 @@ from socialjax.sampling.generate import Completion, generate
 from socialjax.stages.job import Job
 from socialjax.stages.question_costs import QuestionCosts
 from socialjax.stages.stage import Stage
+from socialjax.training.examples import save_questions
 from socialjax.training.grpo import Rollout
 from socialjax.training.loop import Validation, draw
 from socialjax.training.saved import BASE, SCRATCH
@@ -222,5 +223,6 @@ class QuestionStages:
     def _summarise(self, evaluations: Evaluations) -> None:
         results = self.job.results
         results |= summary.summarise(self.config.data.eval, evaluations)
+        save_questions(self.environment.tasks("test"), self.job.folder)
         summary.print_summary(results)
         require_scores(min(score["accuracy"]["count"] for score in results["scores"].values()), self.job.folder)

@@ -23,7 +23,19 @@ Terms = dict[str, Float[np.ndarray, "case"]]  # by name; NaN where a function ga
 
 # A comma ends a reward only after a function's name, so that a path may hold one.
 _REWARD = re.compile(r"\s*(.+?:[\w<>]+)(?: as (\w+))?\s*(?:,|\Z)", re.S)
-_TAKEN = ("id", "text", "prompt", "step", "reward", "format", "response", "overall", "credit", "adherence")
+_TAKEN: tuple[str, ...] = (
+    "id",
+    "text",
+    "prompt",
+    "step",
+    "reward",
+    "format",
+    "response",
+    "overall",
+    "credit",
+    "adherence",
+)
+_TAKEN += ("advantage", "answer", "gold", "history", "opening", "question", "reasons", "tokens", "turn", "weights")
 
 
 def plugins(text: str) -> dict[str, Plugin]:

@@ -1,6 +1,7 @@
 """Scored groups of samples, and the metrics of a step's groups."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +12,9 @@ from jaxtyping import Float
 from socialjax.model import flops
 from socialjax.model.architecture import Architecture
 from socialjax.model.policy import Policy
+from socialjax.rl.advantages import group_advantages
 from socialjax.rl.trees import Tokens
+from socialjax.runtime.errors import UserError
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.runtime.speed import peak_flops
 from socialjax.sampling.generate import Completion
@@ -30,6 +33,11 @@ class Group:
     branches: Sequence["Group"] = ()  # groups whose prompts go on from this one's, to any depth
     metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)  # logged as means over the groups
     masks: Sequence[Sequence[bool]] | None = None  # for each token of each sample, whether it is learned from
+    records: Sequence[Mapping[str, Any]] = ()  # for each sample, further fields of its line in `rollouts/`
+
+    def __post_init__(self) -> None:
+        if len(self.records) not in (0, len(self.completions)):
+            raise UserError(f"The records of {self.id} must have an entry for each sample.")
 
     @property
     def flat(self) -> bool:
@@ -50,12 +58,30 @@ def as_groups(
     sampled: Sequence[Any],
     rewards: Float[np.ndarray, "group sample"],
     terms: Mapping[str, Float[np.ndarray, "group sample"]],
+    records: Sequence[Sequence[Mapping[str, Any]]],
 ) -> list[Group]:
     """Each of `sampled` has an `id`, a `prompt` and `completions`."""
     return [
-        Group(group.id, group.prompt, group.completions, rewards[row], {name: x[row] for name, x in terms.items()})
+        Group(
+            group.id,
+            group.prompt,
+            group.completions,
+            rewards[row],
+            {name: values[row] for name, values in terms.items()},
+            records=records[row],
+        )
         for row, group in enumerate(sampled)
     ]
+
+
+def advantages_of(groups: Sequence[Group], normalize: bool) -> list[Float[np.ndarray, "sample"]]:
+    """Each group's own, or else those of its rewards."""
+    plain = [
+        row
+        for _, alike in itertools.groupby((group.rewards for group in groups), len)
+        for row in np.asarray(group_advantages(np.stack(list(alike)), normalize=normalize))
+    ]
+    return [own if group.advantages is None else group.advantages for group, own in zip(groups, plain, strict=True)]
 
 
 def by_depth(groups: Sequence[Group]) -> list[Sequence[Group]]:

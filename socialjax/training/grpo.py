@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,9 +14,8 @@ from jaxtyping import Bool, Float
 from socialjax.model.decoder import Variables, in_compute_dtype
 from socialjax.model.padding import pad
 from socialjax.model.policy import Policy
-from socialjax.rl.advantages import group_advantages
 from socialjax.rl.losses import PolicyLoss
-from socialjax.rl.trees import Trees, leaf_logprobs, make_branched_trees
+from socialjax.rl.trees import Tokens, Trees, leaf_logprobs, make_branched_trees
 from socialjax.rl.update import Optimizer, TokenObjective
 from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.files import write_lines
@@ -25,8 +24,9 @@ from socialjax.runtime.metrics import Stopwatch
 from socialjax.runtime.seeds import seed_of
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion
-from socialjax.training.groups import Group, by_depth, depth_first, describe, finite_mean, speed
+from socialjax.training.groups import Group, advantages_of, by_depth, depth_first, describe, finite_mean, speed
 from socialjax.training.loop import Learner, Metrics, Validation, Workspace, micro_batches, take_steps
+from socialjax.training.stored_rollouts import step_file
 
 log = logging.getLogger(__name__)
 
@@ -99,14 +99,18 @@ def reinforce(
         for round_ in range(settings.rounds):
             if sum(not group.flat for group in sampled) < settings.prompts:
                 sampled += rollout(learner.policy, step, round_, stopwatch)
-        groups = sorted(sampled, key=lambda group: group.flat)[: settings.prompts] if settings.rounds > 1 else sampled
+        kept = list(range(len(sampled)))
+        if settings.rounds > 1:
+            kept = sorted(kept, key=lambda index: sampled[index].flat)[: settings.prompts]
+        groups = [sampled[index] for index in kept]
         if settings.shuffle_rewards:
             rng = np.random.default_rng(seed_of(workspace.seed, "shuffle", step))
             groups = [group.shuffled(rng) for group in groups]
         metrics = learn(learner, reference, groups, settings, sampler, stopwatch) | describe(sampled)
         passes = settings.updates * (2 + ("params" in policy.trainable)) + bool(settings.beta)
         metrics |= speed(learner.policy, passes, sampled, groups, stopwatch)
-        _save_rollouts(workspace, step, sampled, learner.policy)
+        used = dict(zip(kept, _used_advantages(groups, settings.normalizes), strict=True))
+        write_lines(step_file(workspace.folder, step), _lines(sampled, used, learner.policy.chat.decode))
         _warn_if_stuck(flat_steps, metrics)
         return metrics
 
@@ -176,9 +180,7 @@ def _leaves(
         tokens.append([[completion.tokens for completion in group] for group in scored])
         logprobs += [completion.logprobs for group in scored for completion in group] + [[]] * filler
         learned += [mask for group in level for mask in _loss_masks(group)] + [[]] * filler
-        plain = np.asarray(group_advantages(np.stack([group.rewards for group in level]), normalize=normalize))
-        advantages += [own if g.advantages is None else g.advantages for g, own in zip(level, plain, strict=True)]
-        advantages.append(np.zeros(filler))
+        advantages += [*advantages_of(level, normalize), np.zeros(filler)]
     trees = make_branched_trees([[group.prompt for group in level] for level in levels], tokens, size)
     if any(group.masks is not None for level in levels for group in level):
         learned = [mask[: len(scores)] for mask, scores in zip(learned, logprobs, strict=True)]
@@ -193,19 +195,31 @@ def _loss_masks(group: Group) -> Sequence[Sequence[bool]]:
     return every if group.masks is None else group.masks
 
 
-def _save_rollouts(workspace: Workspace, step: int, groups: Sequence[Group], policy: Policy) -> None:
-    """A line per sample. The first of each tree also holds the prompt."""
-    decode = policy.chat.decode
-    samples = (
-        {"id": group.id, "text": decode(completion.tokens), "reward": float(group.rewards[index])}
-        | {name: float(values[index]) for name, values in group.terms.items()}
-        | dict(group.metrics)
-        | ({"prompt": decode(root.prompt)} if group is root and not index else {})
-        for root in groups
-        for group in depth_first([root])
-        for index, completion in enumerate(group.completions)
-    )
-    write_lines(workspace.folder / "rollouts" / f"{step:06d}.jsonl", samples)
+def _used_advantages(trees: Sequence[Group], normalize: bool) -> list[list[Float[np.ndarray, "sample"]]]:
+    """For each tree's groups, depth first. NaN for a sample that no loss counts."""
+    used = {
+        id(group): np.where(np.isfinite(group.rewards), advantages, np.nan)
+        for level in by_depth(trees)
+        for group, advantages in zip(level, advantages_of(level, normalize), strict=True)
+    }
+    return [[used[id(group)] for group in depth_first([tree])] for tree in trees]
+
+
+def _lines(
+    trees: Sequence[Group], used: Mapping[int, Sequence[np.ndarray]], decode: Callable[[Tokens], str]
+) -> Iterator[dict[str, Any]]:
+    """A line per sample. The first of each tree also holds the prompt. `used` lacks the trees that DAPO dropped."""
+    for row, root in enumerate(trees):
+        for place, group in enumerate(depth_first([root])):
+            for index, completion in enumerate(group.completions):
+                yield (
+                    {"id": group.id, "text": decode(completion.tokens), "reward": float(group.rewards[index])}
+                    | {"advantage": float(used[row][place][index]) if row in used else None}
+                    | {name: float(values[index]) for name, values in group.terms.items()}
+                    | dict(group.metrics)
+                    | dict(group.records[index] if group.records else {})
+                    | ({"prompt": decode(root.prompt)} if group is root and not index else {})
+                )
 
 
 def _warn_if_stuck(flat_steps: deque[Metrics], metrics: Metrics) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from socialjax.judges import Dimension, Judge, Rubric, ServerJudge
+from socialjax.judges.reasons import noted
 from socialjax.judges.roles import JudgeSettings
 from socialjax.runtime import http
 from socialjax.runtime.errors import UserError
@@ -135,6 +136,24 @@ def test_a_judge_can_be_made_to_reason_before_each_score(tmp_path: Path, verdict
     np.testing.assert_array_equal(scores, [[score]])
     schema = server.bodies[0]["response_format"]["json_schema"]["schema"]
     assert list(schema["properties"]["goal"]["properties"]) == ["reasoning", "score"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "asked", "reason"),
+    [
+        ('{"goal": {"reasoning": "Bo agrees.", "score": 9}}', True, "goal: Bo agrees."),
+        ('<think>Bo agrees.</think>{"goal": 9}', False, "Bo agrees."),
+        (Response('{"goal": 9}', beside={"reasoning_content": "Bo agrees."}), False, "Bo agrees."),
+        ('{"goal": 9}', False, ""),
+        ("<think>Bo agrees.</think>Nine.", False, ""),
+    ],
+)
+def test_a_reason_is_noted_also_from_the_cache(tmp_path: Path, reply: str | Response, asked: bool, reason: str) -> None:
+    with MockServer(reply) as server:
+        for _ in range(2):
+            with noted() as given:
+                JudgeSettings("judge", server.url, reasons=asked).open(tmp_path, None).score(GOAL, [CASE])
+            assert (given.of(GOAL, CASE), given.of(BOTH, CASE)) == (reason, "")
 
 
 @pytest.mark.parametrize("marker", ["</think>", "[/THINK]", "<think></think>"])

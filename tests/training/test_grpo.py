@@ -16,6 +16,7 @@ from socialjax.runtime.files import read_lines
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import generate
+from socialjax.training import grpo
 from socialjax.training.groups import Group
 from socialjax.training.grpo import GrpoSettings, learn, reinforce
 from socialjax.training.loop import Learner, Validation, Workspace, draw
@@ -110,6 +111,29 @@ def test_dapo_replaces_flat_groups(tmp_path):
 
     _, (metrics,) = train(tmp_path, collect=flat_at_first, steps=1, variant="dapo")
     assert rounds == [0, 1] and metrics["flat_groups"] == 0.5 and metrics["grad_norm"] > 0.01
+
+
+@pytest.mark.parametrize("changes", [{"variant": "dapo"}, {"variant": "dr_grpo"}, {"shuffle_rewards": True}], ids=str)
+def test_rollouts_hold_the_advantages_that_were_learned_from(tmp_path, monkeypatch, changes):
+    def collect(policy, step, round_, stopwatch):
+        rewards = [[1, 1, 1, 1], [0, 1, 5, np.nan]] if round_ == 0 else [[2, 0, 0, 1], [3, 1, 0, 0]]
+        groups = zip(rollout(policy, step, round_), rewards, strict=True)
+        return [dataclasses.replace(group, rewards=np.array(own, float)) for group, own in groups]
+
+    def leaves(groups, *args, make=grpo._leaves):
+        made = make(groups, *args)
+        learned.extend(made[1][: 4 * len(groups)][np.isfinite(np.concatenate([group.rewards for group in groups]))])
+        return made
+
+    learned = []
+    monkeypatch.setattr(grpo, "_leaves", leaves)
+    train(tmp_path, collect=collect, steps=1, **changes)
+    stored = np.array([line["advantage"] for line in read_lines(tmp_path / "rollouts" / "000001.jsonl")], float)
+    assert sorted(stored[np.isfinite(stored)]) == sorted(learned)
+    if changes == {"variant": "dapo"}:  # which drops the flat group, and the one that is too many
+        assert np.isfinite(stored).reshape(4, 4).sum(-1).tolist() == [0, 3, 4, 0]
+    if changes == {"variant": "dr_grpo"}:
+        np.testing.assert_array_equal(stored[4:], [-2, -1, 3, np.nan])
 
 
 def test_the_best_checkpoint_is_kept(tmp_path):

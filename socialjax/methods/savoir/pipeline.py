@@ -17,7 +17,7 @@ from socialjax.model.policy import Policy
 from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.files import write_lines
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.stages import DialogueStages, Group, Job, Stage, moments
+from socialjax.stages import DialogueStages, Group, Job, Stage, moments, sample_records
 from socialjax.stages.stage import training_stores
 from socialjax.training import heads, reward_model
 from socialjax.training.custom_rewards import worst_unless
@@ -138,7 +138,8 @@ def _rollout(dialogues: DialogueStages, episodes: Sequence[Episode], model: Rewa
             terms = dialogues.custom_terms(custom, [list(map(g.history.then, g.turns)) for g in groups], valid, step)
         # The reward model has seen few invalid turns, so it is not trusted to put one below the others.
         rewards = worst_unless(valid, credits + np.where(valid, custom.total(terms), 0))
-        return as_groups(groups, rewards, terms | {"credit": credits, "format": valid * 1.0})
+        records = [sample_records.of_turns(g.history, g.turns, {"credit": 1, **custom.weights}) for g in groups]
+        return as_groups(groups, rewards, terms | {"credit": credits, "format": valid * 1.0}, records)
 
     return rollout
 

@@ -101,11 +101,15 @@ def score_terms(
     return terms
 
 
+def in_force(weights: Mapping[str, float], tau: float) -> dict[str, float]:
+    return {name: weight * (tau if name in PROCESS_TERMS else 1) for name, weight in weights.items()}
+
+
 def combine(terms: Mapping[str, Scores], weights: Mapping[str, float], tau: float) -> Scores:
-    bracket = np.zeros_like(terms["format"])
+    bracket, weights = np.zeros_like(terms["format"]), in_force(weights, tau)
     for name in sorted(terms.keys() - {"format", "length"}):
         # Skipped rather than multiplied by 0, which would keep a failure's NaN.
-        if weight := weights[name] * (tau if name in PROCESS_TERMS else 1):
+        if weight := weights[name]:
             bracket += weight * terms[name]
     # A penalty is not scaled, or a bad length would lessen it.
     return np.where(terms["format"], np.minimum(bracket * terms["length"] ** weights["length"], bracket), 0)

@@ -3,13 +3,15 @@
 import dataclasses
 import logging
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from socialjax.methods.social_r1.rewards import Term, combine, score_terms
+from socialjax.evaluation import answer_judging, sip
+from socialjax.judges.reasons import Reasons, noted
+from socialjax.methods.social_r1.rewards import Term, combine, in_force, score_terms
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.policy import Policy
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.stages import Group, QuestionStages
+from socialjax.stages import Group, QuestionStages, Sample, sample_records
 from socialjax.training.custom_rewards import worst_unless
 from socialjax.training.groups import as_groups
 
@@ -28,12 +30,16 @@ class QuestionRollout:
         with stopwatch("sample"):
             groups = self.questions.sample(policy, step, round_)
         samples = [sample for group in groups for sample in group.samples]
-        with stopwatch("reward"):
+        weights, tau = {**settings.weights, **settings.custom.weights}, settings.curriculum(step)
+        with stopwatch("reward"), noted() as reasons:
             terms = score_terms(samples, settings.window, self.terms, settings.custom, step)
-            rewards = combine(terms, {**settings.weights, **settings.custom.weights}, settings.curriculum(step))
+            rewards = combine(terms, weights, tau)
         self._check_length(statistics.median(len(sample.tokens) for sample in samples))
         terms = {name: values.reshape(-1, size) for name, values in terms.items()}
-        return as_groups(groups, worst_unless(terms["format"] == 1, rewards.reshape(-1, size)), terms)
+        used = {name: weight for name, weight in in_force(weights, tau).items() if name in terms}
+        opening = self.questions.prompting.opening(policy.chat)
+        records = [_records(group.samples, opening, used, reasons) for group in groups]
+        return as_groups(groups, worst_unless(terms["format"] == 1, rewards.reshape(-1, size)), terms, records)
 
     def _check_length(self, median: float) -> None:
         window = self.settings.window
@@ -46,3 +52,18 @@ class QuestionRollout:
                 window.min_tokens,
                 window.max_tokens,
             )
+
+
+def _records(
+    samples: Sequence[Sample], opening: str, weights: Mapping[str, float], reasons: Reasons
+) -> list[sample_records.Record]:
+    def given(sample: Sample) -> dict[str, str]:
+        return {
+            "outcome": reasons.of(answer_judging.RUBRIC, answer_judging._case(sample.question, sample.answer)),
+            "structure": reasons.of(sip.rubric(sip.STRUCTURE), sip.case(sample.question, sample.reasoning)),
+        }
+
+    records = zip(sample_records.of_replies(samples, opening, weights), samples, strict=True)
+    return [
+        sample_records.with_reasons(record, given(sample) if sample.well_formed else {}) for record, sample in records
+    ]

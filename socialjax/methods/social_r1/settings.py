@@ -19,7 +19,7 @@ from socialjax.training.heads import Backbone
 from socialjax.training.loop import Schedule
 from socialjax.training.roles import PlayerSettings
 
-_WEIGHTED = ("outcome", "structure", "content", "length")
+WEIGHTED = ("outcome", "structure", "content", "length")
 _OUTCOME_SOURCES = ("match", "judge")
 _STRUCTURE_SOURCES = ("head", "judge", "rule")
 
@@ -83,9 +83,9 @@ class Settings(Learning):
     def from_config(cls, config: ConfigDict) -> "Settings":
         fields = config.to_dict()
         reward = fields["reward"]
-        custom = CustomRewards.of(reward, _WEIGHTED)
-        check_weights(reward["weights"], [*_WEIGHTED, UNNAMED, *custom.functions])
-        require_at_least(0, "reward.weights.", **{name: reward["weights"][name] for name in _WEIGHTED})
+        custom = CustomRewards.of(reward, WEIGHTED)
+        check_weights(reward["weights"], [*WEIGHTED, UNNAMED, *custom.functions])
+        require_at_least(0, "reward.weights.", **{name: reward["weights"][name] for name in WEIGHTED})
         require_at_least(0, "reward.curriculum.", **reward["curriculum"])
         require_one_of(_OUTCOME_SOURCES, "reward.outcome", reward["outcome"])
         heads, teacher = (

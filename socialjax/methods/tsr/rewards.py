@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from socialjax.rl.advantages import group_advantages
+from socialjax.training.custom_rewards import worst_unless
 
 _ROUNDING = 1e-4  # so that a variance of exactly the threshold stays below the gate in float32
 _GRAM = 4
@@ -31,6 +33,12 @@ def variance_gate(
     return variance > threshold + _ROUNDING, variance
 
 
+def goal_share(gate: Bool[np.ndarray, "group"], response: str, mix: float) -> Float[np.ndarray, "group"]:
+    """The goal reward's share in each group: as the gate says, unless `reward.response` overrules it."""
+    fixed = {"goal": 1.0, "adherence": 0.0, "mix": mix}.get(response)
+    return gate * 1.0 if fixed is None else np.full(len(gate), fixed)
+
+
 def repetition(tokens: Sequence[int], earlier: Sequence[Sequence[int]]) -> float:
     """The share of a response's 4-grams that stand in the agent's earlier turns."""
 
@@ -51,6 +59,14 @@ def response_reward(
     """The gate gives a `goal_share` of 0 or 1. A score with no share cannot fail the response."""
     share = jnp.asarray(goal_share, jnp.float32)[..., None]
     return (jnp.where(share > 0, share * goal, 0) + jnp.where(share < 1, (1 - share) * adherence, 0)) * novelty
+
+
+def towards_goal(
+    valid: Bool[np.ndarray, "context plan response"], earned: Float[np.ndarray, "context plan response"]
+) -> Float[np.ndarray, "context plan response"]:
+    """What each response earns for its plan. An invalid one is the worst of its whole context."""
+    by_context = (values.reshape(len(valid), -1) for values in (valid, np.where(valid, earned, 0)))
+    return worst_unless(*by_context).reshape(valid.shape)
 
 
 class Levels(NamedTuple):

@@ -17,6 +17,7 @@ from socialjax.methods.tsr.scores import Planned, Response, Scorer
 from socialjax.model.policy import Policy
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.sampling.generate import Completion, Prompts
+from socialjax.stages import sample_records
 from socialjax.stages.dialogues import DialogueStages
 from socialjax.stages.tasks import Moment
 from socialjax.training.custom_rewards import Terms, worst_unless
@@ -51,6 +52,7 @@ class _Rollout:
     responses: int  # for each plan
 
     def _score(self, agent: ModelPlayer, groups: Sequence[Sequence[Response]], valid: np.ndarray, *step: int) -> Scored:
+        self.scorer.reasons.clear()  # of the last rollout
         scores, goal, encode = np.full(valid.shape, np.nan), np.zeros(valid.shape), agent.policy.chat.encode
         if valid.any():
             scores[valid], goal[valid] = self.scorer.goal(
@@ -64,6 +66,14 @@ class _Rollout:
         episodes = [[response.history.then(response.turn) for response in group] for group in groups]
         terms = self.dialogues.custom_terms(custom, episodes, valid, step[0])
         return Scored(valid, scores, goal, repetition, novelty, terms, np.where(valid, custom.total(terms), 0))
+
+    def _records(self, items: Sequence[Planned | Response], root: bool) -> list[sample_records.Record]:
+        records = [sample_records.of_turn(item.turn) if isinstance(item, Response) else {} for item in items]
+        if root:
+            names = ("completeness", "goal", "repetition") if isinstance(items[0], Planned) else ("repetition",)
+            weights = {name: self.scorer.settings.weights[name] for name in names} | {**self.dialogues.rewards.weights}
+            records[0] |= sample_records.of_history(items[0].history, weights)
+        return list(map(sample_records.with_reasons, records, map(self.scorer.reasons_for, items)))
 
 
 class _Sampled(NamedTuple):
@@ -88,8 +98,13 @@ class TwoLevelRollout(_Rollout):
         with stopwatch("sample"):
             sampled = self._sample(agent, step, round_)
         with stopwatch("reward"):
-            terms, gate = self._reward_responses(agent, sampled, step, round_)
-            return self._groups(sampled, terms, gate)
+            responses = [
+                [Response(history, agent.read(seen, completion), strategy) for completion in own]
+                for (history, strategy), own in zip(sampled.plans, sampled.completions, strict=True)
+                for seen in [view(history, history.seats[0])]
+            ]
+            terms, gate = self._reward_responses(agent, sampled, responses, step, round_)
+            return self._groups(sampled, responses, terms, gate)
 
     def _sample(self, agent: PlanningPlayer, step: int, round_: int) -> _Sampled:
         dialogues, policy, size = self.dialogues, agent.policy, self.dialogues.settings.grpo.group_size
@@ -112,19 +127,13 @@ class TwoLevelRollout(_Rollout):
         return _Sampled(histories, prompts, written, plans, [stem for own in stems for stem in own], completions)
 
     def _reward_responses(
-        self, agent: PlanningPlayer, sampled: _Sampled, *step: int
+        self, agent: PlanningPlayer, sampled: _Sampled, responses: Sequence[Sequence[Response]], *step: int
     ) -> tuple[dict[str, PerResponse], dict[str, Float[np.ndarray, "plan"]]]:
         """Each response's reward and its terms, and what the gate saw of each plan's responses."""
         settings, planned = self.scorer.settings, sampled.planned[:, None]
-        responses = [
-            [Response(history, agent.read(seen, completion), strategy) for completion in own]
-            for (history, strategy), own in zip(sampled.plans, sampled.completions, strict=True)
-            for seen in [view(history, history.seats[0])]
-        ]
         scored = self._score(agent, responses, _valid(responses) & planned, *step)
         goal_side, variance = map(np.asarray, rewards.variance_gate(scored.scores, settings.threshold))
-        fixed = {"goal": 1.0, "adherence": 0.0, "mix": settings.mix}.get(settings.response)
-        goal_share = goal_side * 1.0 if fixed is None else np.full(len(responses), fixed)
+        goal_share = rewards.goal_share(goal_side, settings.response, settings.mix)
         counts = (goal_share < 1)[:, None]  # elsewhere adherence would cost judge calls for nothing
         adherence = np.where(counts, np.zeros(scored.goal.shape), np.nan)
         adherence[scored.valid & counts] = self.scorer.adherence(_where(scored.valid & counts, responses))
@@ -139,19 +148,24 @@ class TwoLevelRollout(_Rollout):
         gate["missing_goal_scores"] = (scored.valid & np.isnan(scored.scores)).mean(-1)
         return {name: np.where(planned, values, np.nan) for name, values in terms.items()}, gate
 
-    def _groups(self, sampled: _Sampled, terms: dict[str, PerResponse], gate: dict[str, np.ndarray]) -> list[Group]:
+    def _groups(
+        self,
+        sampled: _Sampled,
+        responses: Sequence[Sequence[Response]],
+        terms: dict[str, PerResponse],
+        gate: dict[str, np.ndarray],
+    ) -> list[Group]:
         weights, grpo, planned = self.scorer.settings.weights, self.dialogues.settings.grpo, sampled.planned
         size = grpo.group_size
         completeness = np.zeros(len(planned))
         if weights["completeness"]:
             completeness[planned] = self.scorer.completeness([plan for plan in sampled.plans if plan.strategy])
         # A plan earns what its responses earn towards the goal, and by the user's rewards.
-        valid = terms["format"] == 1
-        goal = np.where(valid, terms["goal"] + self.dialogues.rewards.total(terms), 0)
-        goal = worst_unless(valid.reshape(-1, size * self.responses), goal.reshape(-1, size * self.responses)).reshape(
-            goal.shape
+        goal = terms["goal"] + self.dialogues.rewards.total(terms)
+        valid, goal, response, complete = (
+            x.reshape(-1, size, *x.shape[1:]) for x in (terms["format"] == 1, goal, terms["response"], completeness)
         )
-        by_context = (x.reshape(-1, size, *x.shape[1:]) for x in (terms["response"], goal, completeness))
+        by_context = response, rewards.towards_goal(valid, goal), complete
         levels = rewards.two_level_advantages(*by_context, weights["completeness"], weights["goal"], grpo.normalizes)
         plan_rewards, plan_advantages, earned, response_advantages = map(np.asarray, levels)
         well_formed, scored = planned.reshape(-1, size), {"plan_goal": earned}
@@ -167,6 +181,7 @@ class TwoLevelRollout(_Rollout):
                 {name: values[row] for name, values in terms.items()},
                 response_advantages[divmod(row, size)],
                 metrics={name: float(values[row]) for name, values in gate.items()},
+                records=self._records(responses[row], root=False),
             )
             for row, plan in enumerate(sampled.plans)
         ]
@@ -179,6 +194,7 @@ class TwoLevelRollout(_Rollout):
                 {name: values[row] for name, values in plan_terms.items()},
                 plan_advantages[row],
                 branches[row * size : (row + 1) * size],
+                records=self._records(sampled.plans[row * size : (row + 1) * size], root=True),
             )
             for row, history in enumerate(sampled.histories)
         ]
@@ -194,7 +210,8 @@ class FlatRollout(_Rollout):
         with stopwatch("reward"):
             responses = [[Response(drawn.history, turn) for turn in drawn.turns] for drawn in sampled]
             scored = self._score(self.dialogues.agent(policy), responses, _valid(responses), step, round_)
-        return as_groups(sampled, worst_unless(scored.valid, scored.goal * scored.novelty + scored.bonus), scored.terms)
+        earned = worst_unless(scored.valid, scored.goal * scored.novelty + scored.bonus)
+        return as_groups(sampled, earned, scored.terms, [self._records(own, root=True) for own in responses])
 
 
 def _valid(groups: Sequence[Sequence[Response]]) -> Bool[np.ndarray, "group response"]:

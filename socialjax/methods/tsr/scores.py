@@ -16,7 +16,8 @@ from socialjax.data.episodes import Episode, Turn
 from socialjax.envs import plans, rules
 from socialjax.envs.rules import view
 from socialjax.judges import Case, Dimension, Rubric
-from socialjax.judges.episodes import dimensions, judge_episodes, judges_case, seats_case
+from socialjax.judges.episodes import dimensions, judge_episodes, judges_case, rubric_of, seats_case
+from socialjax.judges.reasons import noted
 from socialjax.methods.tsr.rewards import goal_reward
 from socialjax.methods.tsr.settings import RewardSettings
 from socialjax.runtime.errors import UserError
@@ -62,6 +63,7 @@ class Scorer:
     dialogues: DialogueStages
     settings: RewardSettings
     played: Sequence[Episode] = ()  # whose points give the scale, for a game that does not say it
+    reasons: dict[tuple, str] = dataclasses.field(default_factory=dict)  # the judge's, by rubric and item
 
     def goal(
         self, responses: Sequence[Response], agent: Player, identity: tuple[int | str, ...]
@@ -99,15 +101,27 @@ class Scorer:
 
         return self._score(responses, exact, ADHERENCE, case) / 10
 
+    def reasons_for(self, item: Planned | Response) -> dict[str, str]:
+        """By term, and empty where no judge gave one."""
+        if isinstance(item, Planned):
+            return {"completeness": self.reasons.get((COMPLETENESS.name, *_key(item)), "")}
+        return {
+            "goal": self.reasons.get((PROGRESS.name, *_key((item.history.then(item.turn),))), ""),
+            "adherence": self.reasons.get((ADHERENCE.name, *_key(item)), ""),
+        }
+
     def _score(
         self, items: Sequence[Item], exact: Callable[..., float], rubric: Rubric, case: Callable[..., Case]
     ) -> Scores:
         """Each item is a history and what else the two functions take. Equal items are scored once."""
-        keys = [(item[0].id, item[0].turns, *item[1:]) for item in items]
+        keys = list(map(_key, items))
         unique = dict(zip(keys, items, strict=True))
         found = {key: exact(*item) for key, item in unique.items() if self.settings.is_exact_for(item[0].scenario)}
         if asked := [key for key in unique if key not in found]:
-            judged = self.dialogues.roles.open_judge().score(rubric, [case(*unique[key]) for key in asked])
+            cases = {key: case(*unique[key]) for key in asked}
+            with noted() as given:
+                judged = self.dialogues.roles.open_judge().score(rubric, list(cases.values()))
+            self.reasons.update({(rubric.name, *key): given.of(rubric, case) for key, case in cases.items()})
             found |= dict(zip(asked, judged[:, 0].tolist(), strict=True))
         return np.array([found[key] for key in keys], float)
 
@@ -142,7 +156,12 @@ class Scorer:
         sound = [episode for episode in played if not episode.failure]
         found = {episode.id: self._final_score(episode) for episode in sound if not self._needs_judge(episode)}
         if asked := [episode for episode in sound if episode.id not in found]:
-            for episode, scores in zip(asked, judge_episodes(self.dialogues.roles.open_judge(), asked), strict=True):
+            with noted() as given:
+                judged = judge_episodes(self.dialogues.roles.open_judge(), asked)
+            for episode, scores in zip(asked, judged, strict=True):
+                history, turn, _ = responses[int(episode.id)]
+                reason = given.of(rubric_of(episode), judges_case(episode))
+                self.reasons[PROGRESS.name, *_key((history.then(turn),))] = reason
                 scales = {scale.name: scale for scale in dimensions(episode.scenario)}
                 scale = scales.get("goal") or next(iter(scales.values()))
                 found[episode.id] = _out_of_ten(scores[episode.seats[0]][scale.name], scale.low, scale.high)
@@ -181,6 +200,10 @@ class Scorer:
                 "Give the environment a method `point_range`, or raise planning.contexts."
             )
         return min(points), max(points)
+
+
+def _key(item: tuple) -> tuple:
+    return item[0].id, item[0].turns, *item[1:]
 
 
 def _out_of_ten(value: float | None, low: float, high: float) -> float:

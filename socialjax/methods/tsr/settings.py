@@ -13,8 +13,8 @@ from socialjax.runtime.paths import AnyPath
 from socialjax.training import reward_model
 from socialjax.training.custom_rewards import UNNAMED, CustomRewards, check_weights
 
-_WEIGHTED = ("completeness", "goal", "repetition")
-OWN_REWARDS = (*_WEIGHTED, "plan_goal", "plan_format", "missing_goal_scores")
+WEIGHTED = ("completeness", "goal", "repetition")
+OWN_REWARDS = (*WEIGHTED, "plan_goal", "plan_format", "missing_goal_scores")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,10 +30,10 @@ class RewardSettings:
     @classmethod
     def from_config(cls, config: ConfigDict, custom: CustomRewards) -> "RewardSettings":
         fields: dict[str, Any] = {field.name: config.reward.to_dict()[field.name] for field in dataclasses.fields(cls)}
-        check_weights(fields["weights"], [*_WEIGHTED, UNNAMED, *custom.functions])
+        check_weights(fields["weights"], [*WEIGHTED, UNNAMED, *custom.functions])
         require_one_of(("gate", "goal", "adherence", "mix"), "reward.response", fields["response"])
         require_one_of(("progress", "episode"), "reward.goal", fields["goal"])
-        require_at_least(0, "reward.weights.", **{name: fields["weights"][name] for name in _WEIGHTED})
+        require_at_least(0, "reward.weights.", **{name: fields["weights"][name] for name in WEIGHTED})
         require_at_least(0, "reward.", threshold=fields["threshold"])
         if not 0 <= fields["mix"] <= 1:
             raise UserError(f"reward.mix is {fields['mix']}. It is the goal reward's share, from 0 to 1.")
