@@ -65,6 +65,7 @@ setup(
             "import-linter>=2.18",
             "mypy",
             "peft",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",
