@@ -54,7 +54,9 @@ def with_reasons(record: Record, reasons: Mapping[str, str]) -> Record:
 
 
 def read_reply(context: Line, line: Line, tag: str) -> Sample:
-    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in context["question"].items()}
+    fields: Record = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in context["question"].items()
+    }
     question, text = Question(**fields), context.get("opening", "") + line["text"]
     read = read_answer(question, text, tag)
     return Sample(question, text, _Count(line["tokens"]), read.reasoning, read.choice, read.well_formed, read.answer)

@@ -89,6 +89,16 @@ def test_a_run_folder_holds_its_story(finished):
     assert list((finished / "tensorboard" / "grpo").iterdir())
 
 
+def test_the_reward_that_a_run_had_changes_nothing_when_it_is_named_again(finished, tmp_path):
+    main(["rescore", str(finished), f"--config.reward.custom={SMALL['reward.custom']}", f"--to={tmp_path}"])
+    stored = [line for path in sorted((finished / "rollouts").iterdir()) for line in read_lines(path)]
+    again = read_lines(tmp_path / "rescored.jsonl")
+    for name in ("reward", "advantage"):
+        assert [line[name] for line in again] == pytest.approx([line[name] for line in stored], abs=1e-5)
+    assert all(line["outcome"] == ([line["answer"]] == line["gold"]) for line in stored)
+    assert stored[0]["weights"] == {"outcome": 2, "structure": 0, "content": 0, "length": 1, "custom": 0.5}
+
+
 def test_a_users_reward_enters_with_its_weight(finished):
     samples = read_lines(finished / "rollouts" / "000001.jsonl")  # the curriculum is still at 0
     assert any(sample["format"] for sample in samples)
@@ -158,7 +168,8 @@ def test_eval_of_a_server(tmp_path, capsys):
 
 def test_a_judge_on_a_server_scores_structure_and_its_failures_are_missing(tmp_path):
     def verdict(request):
-        return "No idea." if "away" in request["messages"][0]["content"].split("<reasoning>")[1] else '{"structure": 7}'
+        reasoning = request["messages"][0]["content"].split("<reasoning>")[1]
+        return "No idea." if "away" in reasoning else '<think>In order.</think>{"structure": 7}'
 
     with MockServer(verdict) as server:
         judge = {"reward.structure": "judge", "judge.model": "m", "judge.url": server.url}
@@ -166,6 +177,7 @@ def test_a_judge_on_a_server_scores_structure_and_its_failures_are_missing(tmp_p
     samples = [one for step in (2, 3, 4) for one in read_lines(tmp_path / "rollouts" / f"00000{step}.jsonl")]
     assert {one["structure"] and round(one["structure"], 3) for one in samples if one["format"]} == {0.7, None}
     assert all((one["reward"] is None) == bool(one["format"] and one["structure"] is None) for one in samples)
+    assert all(one.get("reasons") == ({"structure": "In order."} if one["structure"] else None) for one in samples)
 
 
 def test_another_run_reuses_the_heads(finished, tmp_path):

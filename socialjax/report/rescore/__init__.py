@@ -1,0 +1,1 @@
+"""Stored rollouts under another reward."""
