@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from socialjax.evaluation import intervals
 from socialjax.evaluation.intervals import Estimate
 from socialjax.report import caveats
+from socialjax.report.alarms import alarms
 from socialjax.report.measures import Item, Measure, Scored
 from socialjax.report.runs import RunRecord
 from socialjax.report.variants import Seed, Variant, evaluations_of, read_variants, short_names
@@ -23,6 +24,7 @@ class Row:
     gain: Estimate | None  # in the headline measure, over the model that GRPO started from
     missing: Sequence[str]
     unlike: Sequence[str]
+    alarms: Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +66,11 @@ def _row(variant: Variant, reference: Variant, headline: Measure, with_gain: boo
             means[measure] = mean
         if variant is not reference and (difference := _difference(scored, reference.scored, measure)):
             differences[measure] = difference
-    gain = _difference(scored, variant.started, headline) if with_gain else None
-    return Row(variant, means, differences, gain, caveats.missing(variant), caveats.unlike(variant, reference))
+    gain, notes = (
+        _difference(scored, variant.started, headline),
+        (caveats.missing(variant), caveats.unlike(variant, reference)),
+    )
+    return Row(variant, means, differences, gain if with_gain else None, *notes, alarms(variant, headline, gain))
 
 
 def _difference(ours: Mapping[Seed, Scored], theirs: Mapping[Seed, Scored], measure: Measure) -> Estimate | None:

@@ -4,13 +4,14 @@ import csv as csv_module
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import rich.box
 import rich.console
 import rich.table
 
 from socialjax.evaluation.intervals import Estimate
+from socialjax.report import partners
 from socialjax.report.comparison import Comparison
 from socialjax.report.measures import Measure
 from socialjax.report.tables import UNLIKE, Cell, Table, scaled, tables
@@ -95,7 +96,7 @@ def csv(comparison: Comparison) -> str:
     parts = ("test", "training", "position", "category")
     measures = [headline, *(measure for part in parts for measure in comparison.measures(part))]
     for row in comparison.rows:
-        name, notes = _inert(row.variant.name), _inert("; ".join([*row.unlike, *row.missing]))
+        name, notes = _inert(row.variant.name), _inert("; ".join([*row.alarms, *row.unlike, *row.missing]))
         for measure in measures:
             mean, gain = row.means.get(measure), row.gain if measure == headline else None
             runs = sum(bool(scored.values.get(measure)) for scored in row.variant.scored.values())
@@ -105,7 +106,17 @@ def csv(comparison: Comparison) -> str:
             writer.writerow(
                 [name, measure.part, _inert(measure.label), runs, mean["count"] if mean else 0, *numbers, notes]
             )
+    writer.writerows(_against_partners(grid, headline) if (grid := partners.grid(comparison)) else ())
     return text.getvalue()
+
+
+def _against_partners(grid: partners.Grid, headline: Measure) -> Iterator[list[object]]:
+    for model, own in grid.pairings.items():
+        means = [(partner, 1, pairing.mean, pairing.unlike) for partner, pairing in own.items()]
+        means += [("all partners", len(own), grid.overall[model], ())] if model in grid.overall else []
+        for partner, runs, mean, notes in means:
+            numbers = [runs, mean["count"] if mean else 0, *_figures(mean, headline), *[""] * 6]
+            yield [_inert(model), "partner", _inert(partner), *numbers, _inert("; ".join(notes))]
 
 
 def _figures(estimate: Estimate | None, measure: Measure) -> Sequence[str]:

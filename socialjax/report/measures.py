@@ -4,9 +4,11 @@ import collections
 import dataclasses
 import math
 import statistics
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode
 from socialjax.data.questions import LETTERS
 from socialjax.envs import rules
@@ -16,6 +18,8 @@ from socialjax.evaluation.scoring import Record, items_of
 Line = Mapping[str, Any]  # of a JSON Lines file
 
 OPEN_ANSWERS, JUDGED = "marking of open answers", "by a judge"  # a condition, and one of its values
+
+_NEARLY_ALL, _ENOUGH = 0.95, 20  # the share of equal answers that is alarming, and the fewest answers to tell by
 
 
 class Measure(NamedTuple):
@@ -55,6 +59,8 @@ class Scored:
     source: str = ""  # of the tasks: a digest or, without one, the name
     parts: Mapping[Item, Sequence[Item]] = dataclasses.field(default_factory=dict)  # the tasks behind a scored item
     right_positions: Mapping[str, float] = dataclasses.field(default_factory=dict)  # shares, by letter
+    player: str = ""  # in dialogues, who is under evaluation
+    one_answer: str = ""  # in words, if nearly all replies or turns are the same
 
 
 def _rate(name: str) -> Measure:
@@ -93,7 +99,21 @@ def of_questions(records: Sequence[Record], generated: bool) -> Scored:
     marked = JUDGED if any(record.get("judged") for record in records) else "by matching"
     conditions = {OPEN_ANSWERS: marked} if open_answers else {}
     gaps = {"failed questions": len(records) - len(answered)}
-    return Scored(accuracy, dict(values), tasks, conditions, gaps, parts=parts, right_positions=right)
+    given = [record for record in answered if record.get("answer") or record["choice"]]
+    same = _one_answer([record.get("answer") or ", ".join(record["choice"]) for record in given], "answers")
+    if sum(record["correct"] for record in given) >= _NEARLY_ALL * len(given):  # then the test set is what is one-sided
+        same = ""
+    return Scored(accuracy, dict(values), tasks, conditions, gaps, parts=parts, right_positions=right, one_answer=same)
+
+
+def _one_answer(texts: Sequence[str], kind: str) -> str:
+    if len(texts) < _ENOUGH:
+        return ""
+    ((commonest, count),) = collections.Counter(" ".join(text.casefold().split()) for text in texts).most_common(1)
+    if count < _NEARLY_ALL * len(texts):
+        return ""
+    text = next(text for text in texts if " ".join(text.casefold().split()) == commonest)
+    return f"{count:,} of its {len(texts):,} {kind} are {textwrap.shorten(text, 60)!r}"
 
 
 def _task(record: Record) -> Item:
@@ -143,7 +163,10 @@ def of_dialogues(episodes: Sequence[Episode]) -> Scored:
         "episodes for which the game gives no points": sum(map(lacks_points, played)),
         "episodes that no judge scored": sum(not episode.scores for episode in played),
     }
-    return Scored(headline, dict(values), tasks, conditions, gaps)
+    said = [write_turn(turn) for episode in played for turn in episode.turns if turn.seat in episode.seats]
+    players = {name for episode in episodes for seat, name in enumerate(episode.players) if seat in episode.seats}
+    player = ", ".join(sorted(players)) or "unnamed"
+    return Scored(headline, dict(values), tasks, conditions, gaps, player=player, one_answer=_one_answer(said, "turns"))
 
 
 def _partner(episode: Episode) -> str:

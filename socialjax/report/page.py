@@ -1,15 +1,17 @@
-"""The HTML page, which holds all it needs and no script, and the files that are written with it."""
+"""The HTML page, which holds all it needs, and the files that are written with it."""
 
 import base64
 import functools
+import hashlib
+import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 
-from socialjax.data.actions import write_turn
-from socialjax.report import curves, drawing, examples, formats, spans, tables
+from socialjax.report import curves, drawing, explorer, formats, tables
 from socialjax.report.comparison import Comparison, Row, compare
 from socialjax.report.measures import Measure
 from socialjax.report.runs import RunRecord
@@ -31,7 +33,8 @@ _MARKS = {
     "table.tex": rb"% Needs \usepackage{booktabs}",
     "comparison.png": b"Matplotlib",
 }
-_SHOWN_OF_EACH = 2  # examples of a kind, where runs are compared
+# Bytes of samples and dialogues. A notebook stores every output, and sends it through its server.
+_ROOM = {"page.html": 20_000_000, "report.html": 1_000_000}
 
 
 def write_report(folder: str | AnyPath) -> None:
@@ -83,29 +86,37 @@ def render(comparison: Comparison, template: str) -> str:
         "tables": tables.tables(comparison),
         "whiskers": drawing.whiskers(differences) if any(differences) else None,
         "panels": curves.panels(comparison),
+        "standalone": template == "page.html",
+        "views": _as_json(explorer.views(comparison, _ROOM[template])),
     }
     if run:
-        context["examples"] = examples.read_examples(run, examples.SHOWN)
         context |= {"held_out": _held_out(run), "analyses": _analyses(run)}
     else:
-        context["variants"] = [
-            (row.variant.name, _fields(row, comparison.reference), *_sample_run(row)) for row in rows
-        ]
+        context["variants"] = [(row.variant.name, _fields(row, comparison.reference)) for row in rows]
     return encodable(_templates().get_template(template).render(context))
+
+
+def _as_json(views: Sequence[explorer.View]) -> str | None:
+    """With every `<` escaped, so that no text can end the element that holds it."""
+    compact = functools.partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
+    return htmlsafe_json_dumps([view._asdict() for view in views], compact) if views else None
 
 
 @functools.cache
 def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("socialjax.report")
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("socialjax.report"),
+        loader=loader,
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.globals |= {"drawing": drawing, "colour": curves.colour, "dashed": curves.dashed}
-    templates.globals |= {"spans": spans.spans, "messages": spans.messages, "write_turn": write_turn}
-    templates.filters["figure"] = lambda number, form="z.2f": tables.ABSENT if number is None else format(number, form)
+    files = (loader.get_source(templates, name)[0] for name in ("explorer_cards.js", "explorer.js"))
+    script = '(() => {{\n"use strict";\n{}\n{}}})();'.format(*files)  # a notebook's page gets none of its names
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
+    templates.globals |= {"alarm": tables.ALARM, "script": script, "script_digest": digest}
     return templates
 
 
@@ -147,10 +158,3 @@ def _fields(row: Row, reference: Row) -> Mapping[str, Any]:
     ours, theirs = (next(iter(compared.variant.runs.values())).config for compared in (row, reference))
     hidden = ("weights_written", "reuse", f"{CONTENTS}.")
     return {name: x for name, x in ours.items() if theirs.get(name, x) != x and not name.startswith(hidden)}
-
-
-def _sample_run(row: Row) -> tuple[int | None, examples.Examples | None]:
-    for seed, run in row.variant.runs.items():
-        if run.evaluations:
-            return seed, examples.read_examples(run, _SHOWN_OF_EACH)
-    return None, None

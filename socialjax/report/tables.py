@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from socialjax.evaluation.intervals import Estimate
-from socialjax.report import caveats
+from socialjax.report import caveats, partners
 from socialjax.report.comparison import Comparison, Row
 from socialjax.report.measures import Measure
 
 ABSENT = "n/a"
 CLEAR, UNLIKE = "*", "†"
+ALARM = "Warning: "  # begins a note
 
 _OWN_REWARD = "The reward is what each row trained on, and its terms are unweighted."
 _COLUMNS = 8  # measures side by side, which fit a page
@@ -42,6 +43,8 @@ class Table:
 def tables(comparison: Comparison) -> list[Table]:
     """The headline's comes first."""
     found = [_scores(comparison)]
+    if grid := partners.grid(comparison):
+        found.append(_against_partners(grid, comparison.headline))
     for part, title in _TITLES.items():
         measures = comparison.measures(part)
         count = math.ceil(len(measures) / _COLUMNS)
@@ -71,7 +74,7 @@ def _scores(comparison: Comparison) -> Table:
 def _notes(comparison: Comparison) -> list[str]:
     rows, reference = comparison.rows, comparison.reference.variant.name
     counts = {len(row.variant.scored) for row in rows} - {0}
-    notes = []
+    notes = [f"{ALARM}{row.variant.name}: {alarm}." for row in rows for alarm in row.alarms]
     if counts == {1}:
         notes.append("Means with 95% intervals over clustered items. They say nothing of other seeds.")
     elif counts:
@@ -84,6 +87,28 @@ def _notes(comparison: Comparison) -> list[str]:
         notes += [f"{UNLIKE} {row.variant.name}, unlike {reference}, has {'; '.join(row.unlike)}."] * bool(row.unlike)
         notes += [f"{row.variant.name}: {'; '.join(row.missing)}."] * bool(row.missing)
     return notes
+
+
+def _against_partners(grid: partners.Grid, headline: Measure) -> Table:
+    def shown(pairing: partners.Pairing | None) -> Cell:
+        return cell(pairing.mean, headline)._replace(mark=UNLIKE * bool(pairing.unlike)) if pairing else Cell(ABSENT)
+
+    rows = [
+        [Cell(model), *(shown(own.get(name)) for name in grid.partners), cell(grid.overall.get(model), headline)]
+        for model, own in grid.pairings.items()
+    ]
+    pairings = [pairing for own in grid.pairings.values() for pairing in own.values()]
+    notes = [
+        "A row is a model and a column its partner. The scores are the model's, with 95% intervals over scenarios.",
+        *(
+            f"{UNLIKE} {pairing.folder}, unlike {pairings[0].folder}, has {'; '.join(pairing.unlike)}."
+            for pairing in pairings
+            if pairing.unlike
+        ),
+    ]
+    return Table(
+        f"{headline.name.capitalize()} against each partner", ["", *grid.partners, "all partners"], rows, notes
+    )
 
 
 def _means(comparison: Comparison, title: str, measures: Sequence[Measure]) -> Table:

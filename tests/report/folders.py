@@ -7,6 +7,9 @@ from socialjax.evaluation.responders import Response
 from socialjax.runtime.files import write_json, write_lines
 from socialjax.runtime.sweep_folder import Sweep
 
+SCRIPT = """</div></style></script><!--<script>"'><script>window.ran = true</script>"""
+SCRIPT += """<img src="data:," onerror="window.ran = true">"""
+
 
 def records(marks, categories=("belief",), per_story=1):
     """A question for each of `marks`: 1 is right, 0 wrong, x a failed call and - not asked."""
@@ -70,4 +73,20 @@ def swept(folder, variants, before="0000"):
         for seed, marks in enumerate(own):
             if marks is not None:
                 trained(sweep.run(name, seed), records(before), records(marks))
+    return folder
+
+
+def sample(id_, text, reward, **more):
+    return {"id": id_, "text": text, "reward": reward, **more}
+
+
+def talkative(folder, text):
+    """A run with `text` wherever words come from outside."""
+    episodes = [talk(n, n, text, text, words=text, private=text, scores={text: 1}) for n in range(2)]
+    trained(folder, episodes, episodes, [{"reward": 1, f"reward/{text}": 1}] * 3, model={"name": text})
+    line = sample(text, text, 1, prompt=text, reasons={text: text}, weights={text: 1}) | {f"term {text}": 1}
+    write_lines(folder / "rollouts" / "000003.jsonl", [line])
+    write_lines(folder / "episodes.jsonl", map(to_json, episodes))
+    row = {"turn": 0, "text": text, "value": 1.5, "stderr": 0.5, "credit": 10}
+    write_lines(folder / "credits.jsonl", [{"episode": "s0/seat0", "seat": 0, "utterances": [row]}])
     return folder

@@ -1,8 +1,7 @@
-import html
+import dataclasses
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -12,94 +11,28 @@ from hypothesis import strategies as st
 
 from socialjax.cli.main import main
 from socialjax.data import stories
-from socialjax.data.episodes import to_json
-from socialjax.report import curves, examples, page
+from socialjax.report import curves, explorer, page
 from socialjax.report.comparison import compare
 from socialjax.report.notebook import in_this_process as show
-from socialjax.report.runs import read_run
 from socialjax.report.spans import spans
 from socialjax.runtime.files import read_lines, write_lines
 from tests.hosts.bucket import StandIn
 from tests.mock_server import MockServer
-from tests.report.folders import records, swept, talk, trained
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-in_a_browser = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
-SCRIPT = """</div></style>"'><script>window.ran = true</script><img src="data:," onerror="window.ran = true">"""
+from tests.report.folders import SCRIPT, evaluated, records, sample, swept, talk, talkative, trained
 
 
-def words(markup):
-    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", markup, flags=re.S)).split())
-
-
-def sample(id_, text, reward, **more):
-    return {"id": id_, "text": text, "reward": reward, **more}
-
-
-def talkative(folder, text):
-    """A run with `text` wherever words come from outside."""
-    episodes = [talk(n, n, text, text, words=text, private=text, scores={text: 1}) for n in range(2)]
-    trained(folder, episodes, episodes, [{"reward": 1, f"reward/{text}": 1}] * 3, model={"name": text})
-    write_lines(folder / "rollouts" / "000003.jsonl", [sample(text, text, 1, prompt=text) | {f"term {text}": 1}])
-    write_lines(folder / "episodes.jsonl", map(to_json, episodes))
-    row = {"turn": 0, "text": text, "value": 1.5, "stderr": 0.5, "credit": 10}
-    write_lines(folder / "credits.jsonl", [{"episode": "s0/seat0", "seat": 0, "utterances": [row]}])
-    return folder
-
-
-def browse(path, size=(1200, 900)):
-    """The document once Chromium has loaded it."""
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    flags += "--disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
-    own = [f"--user-data-dir={path.parent / 'profile'}", "--window-size={},{}".format(*size)]
-    own.append("--host-resolver-rules=MAP * ~NOTFOUND")
-    return subprocess.run(
-        [CHROMIUM, *flags.split(), *own, path.as_uri()], capture_output=True, check=True
-    ).stdout.decode()
-
-
-def measured(path, body, expression):
-    probe = f"onload = () => document.body.textContent = JSON.stringify({expression})"
-    path.write_text(f"<!doctype html><meta charset=utf-8><script>{probe}</script><body style='margin: 0'>{body}")
-    return json.loads(html.unescape(re.search(r"<body[^>]*>(.*)</body>", browse(path), re.S)[1]))
-
-
-@pytest.mark.slow
-@in_a_browser
-def test_an_utterance_holding_a_script_stays_text(tmp_path):
-    run, other = talkative(tmp_path / "run", SCRIPT), talkative(tmp_path / "other", "Hello.")
-    page.write_report(run)
-    document = browse(run / "report.html")
-    assert html.escape(SCRIPT, quote=False) in document
-    assert not re.search("<script|<img", re.sub('aria-label="[^"]*"', "", document))
-
-    # A notebook has no content policy to fall back on.
-    seen = "[!!window.ran, document.querySelectorAll('body script, img').length, "
-    seen += "[...document.querySelectorAll('.turn.own .text')].map(turn => turn.textContent)]"
-    ran, elements, turns = measured(
-        tmp_path / "cell.html", show(run)._repr_html_() + show(other, run)._repr_html_(), seen
-    )
-    assert (ran, elements) == (False, 0) and set(turns) == {SCRIPT, "Hello."}
-    assert measured(tmp_path / "control.html", SCRIPT, seen)[:2] == [True, 2]
-
-
-@pytest.mark.slow
-@in_a_browser
-def test_styles_stay_within_the_report_which_fits_a_phone(tmp_path):
-    outside = "<div id=outside><h1>a</h1><p class=muted>b</p><table><tr><td><small>c</small></table></div>"
-    styles = "[document.body, ...outside.querySelectorAll('*')].map(one => getComputedStyle(one))"
-    styles += ".map(style => [style.color, style.font, style.margin, style.padding, style.boxSizing])"
-    run = talkative(tmp_path / "run", "long" * 50)
-    phone = f"<div id=phone style='width: 360px'>{show(run)._repr_html_()}</div>"
-    beside, width = measured(tmp_path / "with.html", outside + phone, f"[{styles}, phone.scrollWidth]")
-    assert beside == measured(tmp_path / "without.html", outside, styles) and width == 360
+def held(markup):
+    """The views that a page holds, by name."""
+    views = json.loads(re.search(r'<script type="application/json">(.*?)</script>', markup, re.S)[1])
+    return {view["name"]: view for view in views}
 
 
 def test_the_page_needs_no_other_file_and_escapes_what_it_shows(tmp_path):
     page.write_report(talkative(tmp_path, SCRIPT))
     markup = (tmp_path / "report.html").read_text()
-    assert not re.search(r"<(script|img|link|iframe|a)\b|url\(|@import", markup)
-    assert f"Al {SCRIPT} value +1.50 ± 0.98 credit 10.0 Bo [leave]" in words(markup)
+    assert not re.search(r"<(img|link|iframe)\b|url\(|@import|<script src", markup) and markup.count("<script") == 2
+    said, _ = held(markup)["credit"]["cards"][0]["entries"][0]["turns"]
+    assert said["text"] == [["", SCRIPT]] and (said["numbers"]["value"], said["margins"]["value"]) == (1.5, 0.98)
 
 
 @pytest.mark.parametrize("stored", [{}, {"credit_stderr": 0.69 * 10 / 0.63}])
@@ -109,24 +42,50 @@ def test_noise_that_is_stretched_to_full_credit_shows_its_margin_on_that_scale(t
         for turn, value, credit in ((0, 0.48, 10), (2, -0.15, 0))
     ]
     write_lines(talkative(tmp_path, "Hi.") / "credits.jsonl", [{"episode": "s0/seat0", "seat": 0, "utterances": rows}])
-    assert words(show(tmp_path)._repr_html_()).count("± 21.5") == 2
+    turns = held(show(tmp_path)._repr_html_())["credit"]["cards"][0]["entries"][0]["turns"]
+    assert [round(turn["margins"]["credit"], 1) for turn in turns] == [21.5, 21.5]
 
 
-def test_plans_stand_with_their_own_responses_and_gate(tmp_path):
+def test_plans_without_prompts_or_terms_still_stand_with_their_responses(tmp_path):
     trained(tmp_path, [talk(0, 1)], [talk(0, 2)])
-    lines = [sample("flat", "same", 1, prompt="first"), sample("flat", "same", 1)]
-    lines += [sample("c", "poor plan", 0.1, prompt="<|im_start|>user\nHi.<|im_end|>"), sample("c", "good plan", 0.9)]
-    lines += [sample("c/plan0", "poor words", None, **{"gate/goal": 0, "gate/variance": 0.5})]
-    lines += [sample("c/plan1", "good words", 0.8, goal=0.8, **{"gate/goal": 1, "gate/variance": 4})]
+    lines = [sample(id_, id_, 1) for id_ in ("c", "c", "c/plan0", "c/plan1", "d", "d")]
     write_lines(tmp_path / "rollouts" / "000001.jsonl", lines)
-    assert (
-        "c user Hi. 0.90 good plan variance 4.00: the gate picks goal 0.80 good words goal 0.8 "
-        "0.10 poor plan variance 0.50: the gate picks adherence n/a poor words flat first 1.00 ×2 same"
-    ) in words(show(tmp_path)._repr_html_())
+    planned, flat = held(show(tmp_path)._repr_html_())["samples"]["cards"]
+    assert [plan["entries"][0]["text"] for plan in planned["entries"]] == [[["", "c/plan0"]], [["", "c/plan1"]]]
+    assert len(flat["entries"]) == 2
 
-    older = [{name: line[name] for name in ("id", "text", "reward")} for line in lines]
-    write_lines(tmp_path / "rollouts" / "000001.jsonl", older)
-    assert "c 0.90 good plan 0.80 good words 0.10 poor plan n/a poor words" in words(show(tmp_path)._repr_html_())
+
+@pytest.mark.parametrize(("room", "steps"), [(12_000, 10), (3_000, 6)])
+def test_a_page_keeps_within_its_room_and_says_what_it_leaves_out(tmp_path, room, steps):
+    talks = [talk(number, 5) for number in range(100)]
+    trained(tmp_path, talks, talks)
+    for step in range(1, 11):
+        lines = [
+            line
+            for group, rewards in enumerate([(1, 1), (0, 1), (1, 0), (1, 1)])
+            for line in (
+                sample(f"q{group}", "a" * 99, rewards[0], outcome=0, prompt="?"),
+                sample(f"q{group}", "b", rewards[1], outcome=1),
+            )
+        ]
+        write_lines(tmp_path / "rollouts" / f"{step:06d}.jsonl", lines)
+    samples, tests = explorer.views(compare([tmp_path]), room)
+    assert explorer.size([*samples.cards, *tests.cards]) <= room
+    firsts = {card["step"]: card["title"] for card in reversed(samples.cards)}
+    assert (
+        len(firsts) == steps and {1, 10} <= firsts.keys() and set(firsts.values()) == {"q2"}
+    )  # where wrong beats right
+    assert f"{len(samples.cards)} of {4 * steps} groups" in samples.held[1]
+    assert ("all steps" if steps == 10 else f"{steps} of 10 steps") in samples.held[0]
+    assert f"The other {100 - len(tests.cards)} are only in warm_start.jsonl, grpo_1.jsonl" in tests.held[0]
+
+
+def test_rows_stand_side_by_side_only_on_the_same_task(tmp_path):
+    other = dataclasses.replace(talk(1, 9), scenario=dataclasses.replace(talk(1, 9).scenario, situation="Elsewhere."))
+    folders = evaluated(tmp_path / "a", [talk(0, 2), talk(1, 3)]), evaluated(tmp_path / "b", [talk(0, 7), other])
+    cards = held(show(*folders)._repr_html_())["tests"]["cards"]
+    assert sorted([entry["title"] for entry in card["entries"]] for card in cards) == [["a"], ["a", "b"], ["b"]]
+    assert cards[0]["numbers"] == {"change in goal": 5} and len({card["key"] for card in cards}) == 3
 
 
 def test_stages_are_coloured():
@@ -172,8 +131,8 @@ def test_eval_and_attribute_end_with_a_page_of_their_dialogues(tmp_path):
     main(f"attribute {fields} --episodes={played / 'episodes.jsonl'} --workdir={credited}".split())
     turns = [turn["text"] for episode in read_lines(played / "episodes.jsonl") for turn in episode["turns"]]
     for folder in (played, credited):
-        assert all(turn in words((folder / "report.html").read_text()) for turn in turns)
-    assert len(examples.read_examples(read_run(credited), 6).sides) == 4
+        assert all(turn in str(held((folder / "report.html").read_text())) for turn in turns)
+    assert len(held((credited / "report.html").read_text())["credit"]["cards"]) == 4
 
     other = (
         f"--config.reward.weights.partner_points=1 --episodes={played / 'episodes.jsonl'} --workdir={tmp_path / 'b'}"
@@ -188,10 +147,11 @@ def test_eval_ends_with_a_page_of_its_questions_and_analyses(tmp_path):
         flags = f"--url={server.url} --data=hard-stories:test --limit=4 --workdir={tmp_path} --analyse"
         main(["eval", "--model=m", *flags.split()])
     markup = (tmp_path / "report.html").read_text()
-    assert all(" ".join(one.story.split()) in words(markup) for one in stories.load("hard-stories", "test", 4))
+    cards = {card["key"]: card for card in held(markup)["tests"]["cards"]}
+    assert all(one.story in cards[one.id]["context"][0][1] for one in stories.load("hard-stories", "test", 4))
     assert markup.count('src="data:image/png') == 2
     assert "Left out: distractors" in markup and "Left out: stages" in markup  # its wording is not the reference's
-    assert '<span class="cues">Cues: none.</span>' in markup
+    assert all(["cues", "Cues: none."] in card["entries"][0]["text"] for card in cards.values())
 
 
 @pytest.mark.slow

@@ -314,4 +314,4 @@ def test_an_open_question_has_no_position_and_the_page_shows_its_answer(tmp_path
     folder = evaluated(tmp_path / "a", [choice, record])
     assert rows(folder, measure="A (%)")["a"]["values"] == "1"
     assert rows(folder, measure="accuracy on open questions (%)")["a"]["mean"] == "0"
-    assert "it answered &lt;b&gt;box, not bag or the sack." in show(folder).html
+    assert r'{"right":false,"answer":"\u003cb\u003ebox","gold":"bag or the sack"}' in show(folder).html
