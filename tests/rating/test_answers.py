@@ -1,5 +1,7 @@
 """Simulated ratings, as pages save them and as spreadsheets hold them."""
 
+import dataclasses
+
 import openpyxl
 import pytest
 
@@ -129,3 +131,48 @@ def test_what_is_not_read_is_named(tmp_path, read, caplog):
     read(sheet(tmp_path, "rater,item,goal,socal_rules\n1,1,1,0\n"))
     for words in ("payments.csv is left out", "not read: socal_rules", "no column for social_rules"):
         assert words in caplog.text
+
+
+@pytest.mark.parametrize("name", ["ratings.ods", "ratings-rater-1.json.txt", "Ratings/ratings-rater-1.json"])
+def test_ratings_that_are_not_looked_into_are_named(tmp_path, read, caplog, name):
+    (tmp_path / "study" / name).parent.mkdir(exist_ok=True)
+    send(tmp_path / "study" / name, "rater-1", goal(3))
+    read()
+    assert f"{name.partition('/')[0]} is left out" in caplog.text
+
+
+def test_a_wildcard_may_catch_the_key(tmp_path, read):
+    send(tmp_path / "study" / "ratings.json", "rater-1", goal(3))
+    assert read(*(tmp_path / "study").glob("*.json")) == read()
+
+
+def test_a_later_version_that_loses_or_changes_scores_is_pointed_out(tmp_path, read, caplog):
+    earlier = {"i0": {"scores": {"goal": 3, "social_rules": 0}}} | goal(3, "i1") | goal(3, "i2") | goal(3, "i3")
+    later = goal(3) | {"i1": {"comment": "?"}} | goal(4, "i2") | goal(3, "i3")
+    read(send(tmp_path / "a.json", "rater-1", earlier), send(tmp_path / "b.json", "rater-1", later, saved="2026-02-01"))
+    assert "lacks 2 of its answers" in caplog.text and "changes 1 of its answers" in caplog.text
+
+
+def test_a_copys_number_is_no_part_of_the_raters(tmp_path):
+    study = make_study(tmp_path, "dimensions")
+    study = dataclasses.replace(study, raters={**study.raters, "rater-11": study.raters["rater-2"]})
+    sheet(tmp_path, "item,goal\n1,3\n", "ratings-rater-1 (1).csv")
+    assert read_answers(study, tmp_path, []) == {"rater-1": {"i0": Answer({"goal": 3})}, "rater-2": {}, "rater-11": {}}
+    with pytest.raises(UserError, match="no column for the rater"):
+        read_answers(study, tmp_path, [sheet(tmp_path, "item,goal\n1,3\n", "rater-1-1.csv")])
+
+
+def test_a_sheet_and_its_file_name_one_rater(tmp_path, read):
+    book = openpyxl.Workbook()
+    book.active.title = "Rater 1"
+    for row in [("item", "goal"), (1, 3)]:
+        book.active.append(row)
+    book.save(tmp_path / "ratings-rater-2.xlsx")
+    with pytest.raises(UserError, match="named after rater-1 and rater-2"):
+        read(tmp_path / "ratings-rater-2.xlsx")
+
+
+def test_a_column_on_another_scale_is_refused(tmp_path, read):
+    assert read(sheet(tmp_path, "rater,item,goal (0-10),Social rules [0 to −10]\n1,1,4,0"))["rater-1"]
+    with pytest.raises(UserError, match="another scale than the study's, which is 0 to 10"):
+        read(sheet(tmp_path, "rater,item,Goal (1-5)\n1,1,4"))

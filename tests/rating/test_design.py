@@ -12,6 +12,7 @@ from socialjax.report.rating.design import assign
 from socialjax.report.rating.items import stratum
 from socialjax.report.rating.study import Item, Side
 from socialjax.runtime.errors import UserError
+from socialjax.runtime.files import write_lines
 from tests.rating.design_sources import JUDGES_SCORE, command, credited, dialogue, filed, played, rate
 from tests.report.folders import evaluated, records, swept, trained
 
@@ -65,6 +66,31 @@ def test_agents_meet_on_the_same_task_whatever_its_id(tmp_path):
     assert study.kind == "agents" and [stratum(item) for item in study.items.values()] == [("a", "b.jsonl")] * 2
     assert all(len({side.episode.scenario.situation for side in item.sides}) == 1 for item in study.items.values())
     assert {path.name for path in (tmp_path / "s").iterdir()} == {"key.json", *(f"rater-{n}.html" for n in (1, 2, 3))}
+
+
+def chats(path, prompts, system="Be kind.", **fields):
+    def messages(prompt):
+        texts = {"system": system, "user": prompt, "assistant": f"Says {path.stem[0]}."}
+        return [{"role": role, "content": text} for role, text in texts.items()]
+
+    write_lines(path, ({"messages": messages(prompt), **fields} for prompt in prompts))
+    return path
+
+
+def test_chat_logs_meet_on_the_same_prompt(tmp_path):
+    first = chats(tmp_path / "a.jsonl", ["Hi.", "Why?", "Help!"])
+    study = rate(tmp_path / "s", first, chats(tmp_path / "b.jsonl", ["Help!", "Who?", "Hi."]))
+    prompts = sorted([side.episode.turns[0].text for side in item.sides] for item in study.items.values())
+    assert prompts == [["Help!", "Help!"], ["Hi.", "Hi."]]
+    assert rate(tmp_path / "t", first, chats(tmp_path / "c.jsonl", ["Who?"])).kind == "dimensions"
+
+
+def test_a_system_message_that_gives_a_source_away_is_pointed_out(tmp_path, caplog):
+    first = chats(tmp_path / "a.jsonl", ["Hi."])
+    rate(tmp_path / "s", first, chats(tmp_path / "b.jsonl", ["Why?"]))
+    assert "system message" not in caplog.text
+    rate(tmp_path / "t", first, chats(tmp_path / "c.jsonl", ["Hi."], "You are Qwen.", players=["", "Qwen/Qwen3-8B"]))
+    assert "1 of 2 items have an utterance that seems to name" in caplog.text and "tell them apart" in caplog.text
 
 
 def test_a_sample_has_the_same_tasks_of_each_source_and_as_many_scenarios_as_it_can(tmp_path):

@@ -10,6 +10,7 @@ from socialjax.cli.main import main
 from socialjax.judges.roles import JudgeSettings
 from socialjax.report.rating.judging import take_study
 from tests.mock_server import MockServer, prompt_of
+from tests.rating.design_sources import dialogue, filed, rate
 from tests.rating.test_report_study import choose_tuned, figures, make_study, refusal, send
 
 
@@ -113,6 +114,13 @@ def test_an_item_is_asked_only_for_its_scenarios_dimensions(tmp_path):
     other = dataclasses.replace(study.dimensions[0], name="of another scenario")
     rows = take_study(Hesitant(), dataclasses.replace(study, dimensions=[other, study.dimensions[0]]))
     assert list(rows["i0"]) == ["goal"]
+
+
+@pytest.mark.parametrize("kind", ["dimensions", "agents"])
+def test_a_users_game_is_judged_without_its_code(tmp_path, kind):
+    files = [filed(tmp_path / name, dialogue(0, env_class="Game@0", env_task="1")) for name in ("a.jsonl", "b.jsonl")]
+    study = rate(tmp_path / "s", *files, f"--kind={kind}")
+    assert take_study(Hesitant(), study).keys() == study.items.keys()
 
 
 def test_refusals(tmp_path, capsys):

@@ -130,6 +130,14 @@ def test_stored_goal_scores_are_held_against_choices(tmp_path, capsys):
     assert figures(capsys, tmp_path)("judge agreement", "same choice (%)", by="old (stored goal scores)") == 87.5
 
 
+def test_a_difference_of_shares_stays_within_100_points(tmp_path, capsys):
+    make_study(tmp_path, "agents", stored=True)
+    for rater in ("rater-1", "rater-2"):  # whose pages have opposite sides
+        send(tmp_path / f"{rater}.json", rater, {item: {"choice": "first"} for item in ("i0", "i2")})
+    find = figures(capsys, tmp_path)
+    assert [find("judge agreement", "judge minus raters (%)", end) for end in ("low", "high")] == [-100, 100]
+
+
 def test_each_pair_of_three_sources_has_its_own_win_rate(tmp_path, capsys):
     pairs = [("c", "b"), ("c", "a"), ("a", "b"), ("b", "c")]
     items = {f"i{n}": Item(f"s{n}", [side(name, n, "Hi.") for name in pair]) for n, pair in enumerate(pairs)}

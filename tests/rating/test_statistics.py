@@ -98,3 +98,9 @@ def test_no_interval_has_zero_width():
     contrary = [Rating((rater + cluster) % 2, str(rater), str(cluster)) for rater in (0, 1) for cluster in range(10)]
     assert math.isnan(statistics.mean(contrary)["low"]) and statistics.rate(contrary)["low"] < 0.3
     assert math.isnan(statistics.mean([Rating(1, "a", "only"), Rating(2, "b", "only")])["low"])
+
+
+def test_a_difference_from_one_scenario_has_no_interval():
+    many = [Rating(5 + cluster % 2, rater, str(cluster)) for rater in "abc" for cluster in range(10)]
+    found = statistics.difference([Rating(9, rater, "0") for rater in "abc"], many)
+    assert found["mean"] == pytest.approx(3.5) and math.isnan(found["low"]) and math.isnan(found["high"])

@@ -50,7 +50,12 @@ def _files(folder: AnyPath, given: Sequence[AnyPath]) -> Iterator[AnyPath]:
             yield path
         elif path not in given and path.name != "table.csv":
             log.warning("%s is left out. If it holds ratings, name it after the folder in the command.", path)
+    for path in children(folder):
+        if path.name.lower().startswith("rating") and not _is_data(path) and path not in given:
+            log.warning("%s is left out. Name a folder after the study, and save a file as .json, .csv or .xlsx.", path)
     for path in given:
+        if path == folder / KEY_FILE:  # as in `socialjax report study study/*.json`
+            continue
         if not path.exists():
             raise UserError(f"{path} does not exist. After a study's folder, name files of ratings.")
         files = _data_files(path) if path.is_dir() else [path]
@@ -60,20 +65,32 @@ def _files(folder: AnyPath, given: Sequence[AnyPath]) -> Iterator[AnyPath]:
 
 
 def _data_files(folder: AnyPath) -> list[AnyPath]:
-    files = [path for path in children(folder) if path.suffix.lower() in (".json", *_SHEETS) and path.is_file()]
+    files = filter(_is_data, children(folder))
     return [path for path in files if path.name != KEY_FILE and not path.name.startswith((".", "~$"))]
+
+
+def _is_data(path: AnyPath) -> bool:
+    return path.suffix.lower() in (".json", *_SHEETS) and path.is_file()
 
 
 def _latest(versions: Sequence[_Saved]) -> dict[str, Answer]:
     if not versions:
         return {}
     last = max(versions, key=lambda version: version.time)
+    kept = _scores(last)
     for version in versions:
         if version.time == last.time and version.answers != last.answers:
             raise UserError(f"{version.path} and {last.path} were saved at the same time, and differ. Remove one.")
-        if lost := version.answers.keys() - last.answers.keys():
-            log.warning("%s replaces the earlier %s, and lacks %d of its answers.", last.path, version.path, len(lost))
+        scores, replaces = _scores(version), f"{last.path} replaces the earlier {version.path}"
+        if lost := (version.answers.keys() - last.answers.keys()) | {item for item, _ in scores.keys() - kept.keys()}:
+            log.warning("%s, and lacks %d of its answers.", replaces, len(lost))
+        if changed := {key[0] for key, score in scores.items() if kept.get(key, score) != score}:
+            log.warning("%s, and changes %d of its answers. Check that one person saved both.", replaces, len(changed))
     return last.answers
+
+
+def _scores(saved: _Saved) -> dict[tuple[str, str], float]:
+    return {(item, name): score for item, answer in saved.answers.items() for name, score in answer.scores.items()}
 
 
 def _read_page(study: Study, path: AnyPath) -> _Saved:

@@ -1,5 +1,6 @@
 """Ratings in a spreadsheet: a row for each rater and item, and a column for each dimension or for the choice."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,6 +25,8 @@ _SPELLINGS = {"a": "first", "left": "first", "b": "second", "right": "second"}
 _SPELLINGS |= dict.fromkeys(("equal", "same", "draw"), "tie")
 _SKIPPED = re.compile(r"|[-–—]+|n/?a|nan|null|skip(ped)?", re.I)
 _SCALE = re.compile(r"\s*[(\[].*[)\]]\s*$")  # as in "goal (0 to 10)"
+_RANGE = re.compile(r"[(\[] *([-−–+]?\d+) *(?:to|\.{2,3}|[-–—…]) *([-−–+]?\d+) *[)\]]\s*$")
+_COPY = re.compile(r"\s*\(\d+\)$")  # which a browser adds to the name of a file that it has saved before
 
 
 def read_sheet(study: Study, path: AnyPath) -> Iterator[tuple[Row, str, str, Answer]]:
@@ -52,7 +55,9 @@ def read_sheet(study: Study, path: AnyPath) -> Iterator[tuple[Row, str, str, Ans
         warn_once(f"{path} has no ratings under its header.")
     for row in rows:
         with faults_at(row):
-            cells = _cells(row, {column: field_of(column) for column in row.cells})
+            columns = {column: field_of(column) for column in row.cells}
+            cells = _cells(row, columns)
+            _check_scales(study, columns)
             if lacking := [name for name in asked if name not in cells]:
                 warn_once(f"{row.origin} has no column for {listed(lacking)}, which count as skipped.")
             if cells.get("study", "") not in ("", study.id):
@@ -78,22 +83,38 @@ def _cells(row: Row, fields: Mapping[str, str | None]) -> dict[str, str]:
     return cells
 
 
+def _check_scales(study: Study, fields: Mapping[str, str | None]) -> None:
+    """Scores from 1 to 5 would pass for scores from 0 to 10."""
+    scales = {dimension.name: dimension for dimension in study.dimensions}
+    for column, field in fields.items():
+        scale, stated = scales.get(field or ""), _RANGE.search(column)
+        if scale and stated and set(map(_number, stated.groups())) != {scale.low, scale.high}:
+            raise UserError(
+                f"the column {column[:60]!r} has another scale than the study's, which is {scale.low} to {scale.high}. "
+                "Give the scores on that one, and name it."
+            )
+
+
 def _rater(study: Study, cell: str | None, row: Row) -> str:
     """Without a column for it, the rater is the one whom the sheet or the file is named after."""
     _, in_workbook, sheet = row.origin.rpartition(", sheet ")
     stem = Path(row.origin.rpartition(", sheet ")[0] if in_workbook else row.origin).stem
     titles = [*([sheet] if in_workbook else []), re.sub(r"(?i)^ratings?", "", stem)]
-    for name in titles if cell is None else [cell, f"rater {_whole(cell)}"]:
-        if name in study.raters:
-            return name
-        if len(found := [rater for rater in study.raters if _unpadded(rater) == _unpadded(name)]) == 1:
-            return found[0]
+    names = [_COPY.sub("", title) for title in titles] if cell is None else [cell, f"rater {_whole(cell)}"]
+    spellings = set(map(_parts, names))
+    found = [rater for rater in study.raters if _parts(rater) in spellings]
+    if len(found) > 1:
+        raise UserError(f"the sheet and the file are named after {' and '.join(found)}. Name both after its rater.")
+    if found:
+        return found[0]
     cause = "there is no column for the rater" if cell is None else f"the rater is {cell[:40]!r}"
     raise UserError(f"{cause}. Name one of {listed(list(study.raters))} in each row.")
 
 
-def _unpadded(name: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", plain(name))
+@functools.lru_cache(maxsize=4096)
+def _parts(name: str) -> tuple[str, ...]:
+    """Its words and its unpadded numbers, kept apart, so that "rater 1-2" is not rater 12."""
+    return tuple(plain(part).lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name))
 
 
 def _whole(cell: str) -> str:

@@ -6,7 +6,7 @@ import random
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from socialjax.data.episodes import Dimension
+from socialjax.data.episodes import Dimension, Scenario
 from socialjax.evaluation.dialogues import cluster_of
 from socialjax.judges.episodes import dimensions
 from socialjax.report.rating.study import Item, Kind, Side
@@ -22,11 +22,25 @@ def tasks_of(sides: Iterable[Side]) -> list[Task]:
     tasks: dict[Hashable, list[Side]] = collections.defaultdict(list)
     repeats: collections.Counter[Hashable] = collections.Counter()
     for side in sides:
-        scenario, turns = side.episode.scenario, spoken(side) if side.credits else ()
+        scenario, turns = side.episode.scenario, spoken(side) if side.credits else _prompt(side)
         task = (scenario.content, scenario.relationship, scenario.judge_only, side.seat, turns)
         repeats[side.source, task] += 1
         tasks[task, repeats[side.source, task]].append(side)
     return list(tasks.values())
+
+
+def is_bare(scenario: Scenario) -> bool:
+    """As that of a chat log, which has only its speakers and a system message, and is the same for unrelated talks."""
+    has_goals = all(person.goal for person in scenario.characters)
+    return not (scenario.situation or scenario.items or scenario.env_task or has_goals)
+
+
+def _prompt(side: Side) -> tuple[Hashable, ...]:
+    """Where no scenario sets the task, the other's first turn does, with whatever came before it."""
+    if not is_bare(side.episode.scenario):
+        return ()
+    ends = (number for number, turn in enumerate(side.episode.turns, 1) if turn.seat != side.seat)
+    return spoken(side)[: next(ends, None)]
 
 
 def spoken(side: Side) -> tuple[Hashable, ...]:

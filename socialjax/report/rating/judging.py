@@ -1,6 +1,7 @@
 """A judge takes a study: it scores each dialogue, or chooses within each pair, which it is shown in both orders."""
 
 import collections
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -39,7 +40,7 @@ def take_study(judge: Judge, study: Study) -> Rows:
     rows: Rows = {}
     for (asked, seat), sides in alike.items():
         if study.kind == "dimensions":
-            cases = [judges_case(side.episode) for (side,) in sides.values()]
+            cases = [_case(side) for (side,) in sides.values()]
             names, table = [dimension.name for dimension in asked], judge.score(rubric([seat], asked), cases)
         else:
             question, case = (
@@ -51,6 +52,11 @@ def take_study(judge: Judge, study: Study) -> Rows:
     return {id_: row for id_, row in rows.items() if all(map(math.isfinite, row.values()))}
 
 
+def _case(side: Side) -> Case:
+    """As on a rater's page, without a user's game, which a study never loads."""
+    return judges_case(side.episode.of(dataclasses.replace(side.episode.scenario, env_class="")))
+
+
 def _agents_rubric(asked: Sequence[Dimension]) -> Rubric:
     lines = [f"- {scale.name}: {scale.question.removesuffix('.')}." for scale in asked]
     better = Dimension("better", f"In which dialogue did the agent do better? {_SCALE}", 1, 3)
@@ -58,14 +64,14 @@ def _agents_rubric(asked: Sequence[Dimension]) -> Rubric:
 
 
 def _agents_case(sides: Sequence[Side]) -> Case:
-    case = {name: text for name, text in judges_case(sides[0].episode).items() if name != "transcript"}
+    case = {name: text for name, text in _case(sides[0]).items() if name != "transcript"}
     for letter, side in zip("AB", sides, strict=True):
-        case[f"dialogue_{letter}"] = f"The agent plays {_name(side)}.\n{judges_case(side.episode)['transcript']}"
+        case[f"dialogue_{letter}"] = f"The agent plays {_name(side)}.\n{_case(side)['transcript']}"
     return case
 
 
 def _credit_case(sides: Sequence[Side]) -> Case:
-    case = dict(judges_case(sides[0].episode))
+    case = dict(_case(sides[0]))
     for letter, side in zip("AB", sides, strict=True):
         numbers = [number for number, turn in enumerate(side.episode.turns, 1) if turn.seat == side.seat]
         lines = [f"Turn {number}: {credit:z.1f}" for number, credit in zip(numbers, side.credits, strict=True)]

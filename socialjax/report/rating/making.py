@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from socialjax.report.rating import design, page
-from socialjax.report.rating.items import dimensions_asked, draw_items, spoken, stratum, tasks_of
+from socialjax.report.rating.items import dimensions_asked, draw_items, is_bare, spoken, stratum, tasks_of
 from socialjax.report.rating.sources import credited_sides, named, played_sides
 from socialjax.report.rating.study import KEY_FILE, Item, Kind, Side, Study
 from socialjax.runtime.errors import UserError, require_at_least
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _MOST_RATERS = 1000
 _LETTERS = "bcdfghjkmnpqrstvwxz"  # of ids, which then spell no word, and no number or date to a spreadsheet
-_UNNAMED = re.compile(r"script:|policy$")  # players whose name is no model's
+_UNNAMED = re.compile(r"script:|(policy|user|assistant)$")  # players whose name is no model's
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,13 +116,18 @@ def _warn(kind: Kind, items: Sequence[Item], settings: Settings) -> None:
         "compare agents that had different partners, as in self-play": sum(
             kind == "agents" and _partners(first) != _partners(second) for first, second in pairs
         ),
-        "have an utterance that seems to name its model, which raters will read": sum(
+        "have an utterance that seems to name its model, or a speaker or system message that does": sum(
             any(map(_names_a_player, item.sides)) for item in items
         ),
     }
     for what, count in counts.items():
         if count:
             log.warning("%d of %d items %s.", count, len(items), what)
+    briefings = collections.defaultdict(set)
+    for side in (side for item in items for side in item.sides if is_bare(side.episode.scenario)):
+        briefings[side.source].add(side.episode.scenario.content)
+    if kind == "dimensions" and len(set(map(frozenset, briefings.values()))) > 1:
+        log.warning("The sources differ in their speakers or system messages, by which raters can tell them apart.")
     if settings.per_item == 1:
         log.warning("Each item has one rater, so their agreement cannot be measured.")
 
@@ -140,7 +145,8 @@ def _names_a_player(side: Side) -> bool:
         set(re.findall(r"[a-z]+", text.casefold()))
         for text in (" ".join(turn.text for turn in episode.turns), episode.scenario.content)
     )
-    return bool(families & said - given)
+    # A chat log's speakers and system message are its own, and on the page too.
+    return bool(families & (said | given if is_bare(episode.scenario) else said - given))
 
 
 def _summary(study: Study, settings: Settings, folder: str) -> str:

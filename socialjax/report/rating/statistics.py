@@ -80,7 +80,11 @@ def difference(ours: Sequence[Rating], theirs: Sequence[Rating]) -> Estimate:
         for group, average, sign in zip((ours, theirs), means, (1, -1), strict=True)
         for rating in group
     ]
-    return mean(influences)
+    estimate = mean(influences)
+    # The residuals of a single cluster sum to nothing, so that its mean would pass for exact.
+    if any(len({rating.cluster for rating in group}) < 2 for group in (ours, theirs)):
+        estimate["stderr"] = estimate["low"] = estimate["high"] = math.nan
+    return estimate
 
 
 def alpha(units: Sequence[Mapping[str, float]], nominal: bool) -> float:

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from socialjax.report.rating import statistics
 from socialjax.report.rating.answers import as_choice
 from socialjax.report.rating.judging_files import Verdicts
@@ -10,6 +12,7 @@ from socialjax.report.rating.study import Study
 from socialjax.report.rating.tables import (
     ALL,
     RATERS,
+    Figure,
     Findings,
     Mark,
     Row,
@@ -124,9 +127,15 @@ def _with_raters(judged: Sequence[Mark], rated: Sequence[Mark], is_one_pairing: 
         "alpha": coefficient(alpha, len(both)),
     }
     if is_one_pairing:
-        excess = statistics.mean(ratings(both, lambda mark: judges[mark.id] - mark.value))
-        row["judge minus raters (%)"] = share(excess, neutral=0)
+        row["judge minus raters (%)"] = _excess(ratings(both, lambda mark: judges[mark.id] - mark.value))
     return row
+
+
+def _excess(differences: Sequence[statistics.Rating]) -> Figure:
+    """Two shares differ by one at most."""
+    mean = statistics.mean(differences)
+    mean["low"], mean["high"] = np.clip([mean["low"], mean["high"]], -1, 1).tolist()
+    return share(mean, neutral=0)
 
 
 def _position(study: Study, marks: Sequence[Mark], judge: Verdicts | None) -> Row:
@@ -153,7 +162,7 @@ def _length(marks: Sequence[Mark], rated: Sequence[Mark]) -> Row:
     excess = ratings(
         (mark for mark in _for_longer(rated) if mark.id in judges), lambda mark: judges[mark.id] - mark.value
     )
-    return row | ({"longer wins, minus raters (%)": share(statistics.mean(excess), neutral=0)} if excess else {})
+    return row | ({"longer wins, minus raters (%)": _excess(excess)} if excess else {})
 
 
 def _for_longer(marks: Sequence[Mark]) -> list[Mark]:
