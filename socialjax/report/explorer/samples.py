@@ -77,6 +77,8 @@ def _responses(run: RunRecord, branch: StoredGroup) -> Entry:
 
 def _entry(run: RunRecord, line: Line, context: Line) -> Entry:
     totals = {name: line[name] for name in ("reward", "advantage") if name in line}
+    if totals.get("advantage"):
+        totals["advantage"] = round(totals["advantage"], 6)  # what is less is float32's rounding
     entry: Entry = {
         "text": spans(line["text"].strip(), "prompt.tag" in run.config),
         "numbers": cards.numbers(totals | terms_of(line)),

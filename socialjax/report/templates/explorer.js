@@ -66,8 +66,9 @@ function explore(root) {
       sort,
       pattern: query && new RegExp(`(${query.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")})`, "i") || null,
       picks: (entry, path) => linked ? path === linked.get("entry") : Boolean(view.only?.(entry)),
-      // Samples go from the best to the worst. Evaluations keep their order.
-      ordered: entries => card.step === undefined ? entries : sorted(entries, sort || "reward", Number(fields.order.value), parts),
+      // Samples go by the chosen term, and then by their rewards. Evaluations keep their order.
+      ordered: entries => card.step === undefined ? entries
+        : ["reward", sort].reduce((items, name) => sorted(items, name, Number(fields.order.value), entry => name === "reward" ? [entry] : parts(entry)), entries),
       link(entry) {
         if (!hasLinks) return null;
         const link = make("a", "", "link");
