@@ -105,7 +105,7 @@ def base_config(method: str | Callable) -> ConfigDict:
                 "batch_size": 64,
                 "temperature": 0.0,
             },
-            "judge": {**role(), "batch_size": 8, "max_tokens": placeholder(int)},
+            "judge": {**role(), "batch_size": 8, "max_tokens": placeholder(int), "reasons": False},
             "checkpoint": {"every": 50, "keep": 1},
         }
     )

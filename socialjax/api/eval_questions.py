@@ -16,7 +16,6 @@ from socialjax.evaluation.scoring import Record
 from socialjax.judges import Judge
 from socialjax.judges.roles import JudgeSettings
 from socialjax.model.policy import PolicySettings, load_policy
-from socialjax.report import examples
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import write_json
 from socialjax.runtime.mesh import announce_devices, make_mesh
@@ -24,6 +23,7 @@ from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.server import HARMLESS
 from socialjax.runtime.server_log import require_scores, servers_used
 from socialjax.sampling.choice import SamplerSettings
+from socialjax.training.examples import save_questions
 from socialjax.training.roles import judged_file
 from socialjax.training.saved import as_trained, load_trained, pinned_step
 
@@ -54,7 +54,7 @@ def evaluate(args: argparse.Namespace) -> None:
         results = {"data": args.data, "protocol": args.protocol, "scores": scoring.summarise(records)}
         if judging and marks_answers:
             results["judge"] = judging.model
-        examples.save_questions(questions, folder)
+        save_questions(questions, folder)
         _save(results, folder)  # now, since an analysis may stop at a cap on calls
         require_scores(results["scores"]["accuracy"]["count"], folder)
         if judged := [record for record in records if record.get("judged")]:

@@ -16,7 +16,20 @@ from socialjax.runtime.errors import MAY_PASS, MISTAKE, Stopped, Unreachable, Us
 from socialjax.runtime.keys import without_keys
 from socialjax.runtime.text import printable_lines
 
-COMMANDS = ("train", "eval", "data", "export", "attribute", "chat", "sweep", "report", "rescore", "rate", "judge", "plan")
+COMMANDS = (
+    "train",
+    "eval",
+    "data",
+    "export",
+    "attribute",
+    "chat",
+    "sweep",
+    "report",
+    "rescore",
+    "rate",
+    "judge",
+    "plan",
+)
 _ON_SEVERAL_HOSTS = ("train", "eval", "attribute")
 
 

@@ -46,10 +46,10 @@ def needs_judge(question: Question, answer: str) -> bool:
 
 
 def verdicts(judge: Judge, answers: Sequence[tuple[Question, str]]) -> list[float]:
-    scores = judge.score(RUBRIC, [_case(*answer) for answer in answers])[:, 0].tolist() if answers else []
+    scores = judge.score(RUBRIC, [case(*answer) for answer in answers])[:, 0].tolist() if answers else []
     return [float(score > 0.5) if math.isfinite(score) else math.nan for score in scores]  # in JAX, an expected score
 
 
-def _case(question: Question, answer: str) -> Case:
+def case(question: Question, answer: str) -> Case:
     problem = f"{question.story}\n{question.question}".strip()
     return {"problem": problem, "accepted_answers": "\n".join(sorted(question.gold)), "given_answer": answer}

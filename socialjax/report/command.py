@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from socialjax.report.comparison import compare
-from socialjax.report.formats import FORMATS
+from socialjax.report.formats import written
 from socialjax.report.page import save
 from socialjax.report.rating import tables_formats, tables_study
 from socialjax.report.rating.answers_files import read_answers
@@ -26,7 +26,7 @@ def report(folders: Sequence[str], format_name: str, to: str | None) -> None:
     if files := [path for path in paths if path.is_file()]:
         raise UserError(f"{files[0]} is a file. Name a run's folder or, before files of ratings, their study's folder.")
     comparison = compare(folders)
-    print(FORMATS[format_name](comparison), end="")
+    print(written(comparison, format_name), end="")
     if to:
         save(comparison, as_path(to))
         log.info("The page, the tables and the plot are in %s", to)
@@ -35,7 +35,7 @@ def report(folders: Sequence[str], format_name: str, to: str | None) -> None:
 def report_study(folder: AnyPath, files: Sequence[AnyPath], format_name: str, to: str | None) -> None:
     study = read_study(folder)
     found = tables_study.findings(study, read_answers(study, folder, files), read_judges(study, folder))
-    print(tables_formats.FORMATS[format_name](found), end="")
+    print(tables_formats.written(found, format_name), end="")
     if to:
         tables_formats.save(found, folder.name, as_path(to))
         log.info("The page and the tables are in %s", to)

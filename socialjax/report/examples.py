@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from socialjax.data.episodes import Episode, to_json
 from socialjax.runtime.files import write_lines
 from socialjax.runtime.paths import AnyPath
-from socialjax.training.examples import save_questions
-
-__all__ = ["CREDITED_FILE", "save_credited", "save_questions"]
 
 CREDITED_FILE = "credited.jsonl"  # of `attribute`: the episodes, as they were credited
 

@@ -51,7 +51,7 @@ def in_this_process(*folders: str | os.PathLike[str]) -> _Shown:
     from socialjax.report.page import render
 
     comparison = compare([os.fspath(folder) for folder in folders])
-    return _Shown(render(comparison, "report.html"), formats.terminal(comparison))
+    return _Shown(render(comparison, "report.html"), formats.written(comparison, "terminal"))
 
 
 def _serve() -> None:

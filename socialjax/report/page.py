@@ -24,7 +24,6 @@ from socialjax.runtime.text import encodable
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = {"terminal": "txt", "markdown": "md", "csv": "csv", "latex": "tex"}
 _MARKS = {
     "report.html": " · socialjax</title>".encode(),
     "table.txt": "───".encode(),
@@ -56,7 +55,7 @@ def write_report(folder: str | AnyPath) -> None:
 def save(comparison: Comparison, folder: AnyPath, page_only: bool = False) -> None:
     texts = {"report.html": render(comparison, "page.html")}
     if not page_only:
-        texts |= {f"table.{suffix}": formats.FORMATS[name](comparison) for name, suffix in _SUFFIXES.items()}
+        texts |= {f"table.{suffix}": formats.written(comparison, name) for name, suffix in formats.SUFFIXES.items()}
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     if not page_only:
         from socialjax.report.figure import comparison_png  # matplotlib's figures take a second to import
@@ -93,7 +92,7 @@ def render(comparison: Comparison, template: str) -> str:
         context |= {"held_out": _held_out(run), "analyses": _analyses(run)}
     else:
         context["variants"] = [(row.variant.name, _fields(row, comparison.reference)) for row in rows]
-    return encodable(_templates().get_template(template).render(context))
+    return encodable(templates().get_template(template).render(context))
 
 
 def _as_json(views: Sequence[explorer.View]) -> str | None:
@@ -103,21 +102,21 @@ def _as_json(views: Sequence[explorer.View]) -> str | None:
 
 
 @functools.cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("socialjax.report")
-    templates = jinja2.Environment(
+    environment = jinja2.Environment(
         loader=loader,
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"drawing": drawing, "colour": curves.colour, "dashed": curves.dashed}
-    files = (loader.get_source(templates, name)[0] for name in ("explorer_cards.js", "explorer.js"))
+    environment.globals |= {"drawing": drawing, "colour": curves.colour, "dashed": curves.dashed}
+    files = (loader.get_source(environment, name)[0] for name in ("explorer_cards.js", "explorer.js"))
     script = '(() => {{\n"use strict";\n{}\n{}}})();'.format(*files)  # a notebook's page gets none of its names
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
-    templates.globals |= {"alarm": tables.ALARM, "script": script, "script_digest": digest}
-    return templates
+    environment.globals |= {"alarm": tables.ALARM, "script": script, "script_digest": digest}
+    return environment
 
 
 def _about(comparison: Comparison) -> str:

@@ -38,6 +38,8 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
     brief: bool = False  # in print, its intervals are left out
+    labels: Sequence[str] = ()  # the columns of text, if not the first alone
+    prose: str | None = None  # a column that is wrapped
 
 
 def tables(comparison: Comparison) -> list[Table]:

@@ -51,6 +51,8 @@ class Learning:
         require_at_least(1, "data.", max_prompt_tokens=config.data.max_prompt_tokens)
         if config.grpo.steps and not config.sampler.temperature > 0:
             raise UserError("GRPO needs samples that differ. Set sampler.temperature above 0.")
+        if config.judge.reasons and not config.judge.url:
+            raise UserError("Only a judge on a server gives its reasons. Add judge.url, or leave out judge.reasons.")
         return Learning(
             config.model.name,
             policy_settings(fields["model"]),

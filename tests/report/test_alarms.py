@@ -32,7 +32,7 @@ def test_a_reward_that_rises_while_validation_falls(tmp_path, rewards, scores, s
 def test_a_reward_that_rises_while_the_test_score_falls(tmp_path):
     trained(tmp_path, records("1" * 18), records("01" * 9), steps(RISING, FLAT))
     assert "on the test set fell" in alarms(tmp_path)[0] and '<li class="alarm">' in show(tmp_path)._repr_html_()
-    assert all("on the test set fell" in write(compare([tmp_path])) for write in formats.FORMATS.values())
+    assert all("on the test set fell" in formats.written(compare([tmp_path]), name) for name in formats.SUFFIXES)
 
 
 def test_noise_in_validation_is_seldom_taken_for_a_fall(tmp_path):

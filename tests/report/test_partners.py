@@ -22,7 +22,7 @@ def test_every_model_stands_against_every_partner(tmp_path):
         [["", "kind", "=harsh<b>", "all partners"], ["big", "8.00", "4.00", "6.00"], ["small", "n/a", "2.00", "n/a"]]
     ]
     comparison = compare(folders)
-    for text in (formats.terminal(comparison), formats.markdown(comparison), formats.latex(comparison)):
+    for text in (formats.written(comparison, name) for name in ("terminal", "markdown", "latex")):
         assert "Goal against each partner" in text and "[3.52, 8.48]" in text  # three clusters, not six
     assert '<th scope="col">=harsh&lt;b&gt;</th>' in show(*folders)._repr_html_()
     lines = [line for line in csv.DictReader(formats.csv(comparison).splitlines()) if line["part"] == "partner"]

@@ -59,7 +59,7 @@ def _records(
 ) -> list[sample_records.Record]:
     def given(sample: Sample) -> dict[str, str]:
         return {
-            "outcome": reasons.of(answer_judging.RUBRIC, answer_judging._case(sample.question, sample.answer)),
+            "outcome": reasons.of(answer_judging.RUBRIC, answer_judging.case(sample.question, sample.answer)),
             "structure": reasons.of(sip.rubric(sip.STRUCTURE), sip.case(sample.question, sample.reasoning)),
         }
 

@@ -75,9 +75,11 @@ def _swap(showings: Sequence[tuple[str, str]], rng: random.Random) -> set[tuple[
 
 def _order(strata: _Strata, rng: random.Random) -> list[str]:
     """Each stratum is spread over the whole page, so that practice, fatigue and giving up touch all alike."""
-    places = {
-        id_: (rank + rng.random()) / len(ids)
-        for ids in strata.values()
-        for rank, id_ in enumerate(rng.sample(ids, len(ids)))
-    }
+    places = {}
+    for ids in strata.values():
+        # By the quarter and no finer, or whoever recognises one item's source would know its neighbour's.
+        parts = min(len(ids), 4)
+        places |= {
+            id_: (rank * parts // len(ids) + rng.random()) / parts for rank, id_ in enumerate(rng.sample(ids, len(ids)))
+        }
     return sorted(places, key=places.__getitem__)

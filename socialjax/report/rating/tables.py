@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from socialjax.report.tables import CLEAR, Cell, Table, cell
 RATERS, ALL = "raters", "all"
 LABELS = ("by", "dimension", "source", "against", "item", "scenario", "answer", "comment")  # the columns of text
 
+_WORD = re.compile(
+    r"[\u3040-\u30ff\u4e00-\u9fff]|[^\s\u3040-\u30ff\u4e00-\u9fff]+"
+)  # or a Chinese or Japanese character
 _SCORE, _SHARE, _COUNT = Measure("score", digits=2), Measure("share", digits=1, percent=True), Measure("n", digits=0)
 
 
@@ -46,7 +50,7 @@ class Findings:
     def table(self) -> Table:
         header = list(dict.fromkeys(column for row in self.rows for column in row))
         rows = [[_cell(row.get(column, "")) for column in header] for row in self.rows]
-        return Table(self.title, header, rows, self.notes)
+        return Table(self.title, header, rows, self.notes, labels=LABELS, prose="comment")
 
 
 def score(estimate: Estimate, neutral: float | None = None) -> Figure:
@@ -83,7 +87,7 @@ def sources_of(study: Study) -> list[str]:
 
 
 def words(side: Side) -> int:
-    return sum(len(turn.text.split()) for turn in side.episode.turns if turn.seat == side.seat)
+    return sum(len(_WORD.findall(turn.text)) for turn in side.episode.turns if turn.seat == side.seat)
 
 
 def _cell(value: str | Figure) -> Cell:
