@@ -86,7 +86,8 @@ def panels(comparison: Comparison) -> dict[str, list[Panel]]:
 
 def validation(comparison: Comparison) -> list[Curve]:
     """Of the headline measure."""
-    return _curves([row.variant for row in comparison.rows], "grpo", f"validation/{comparison.headline.name}")
+    metric = f"validation/{comparison.headline.name.replace(' ', '_')}"
+    return _curves([row.variant for row in comparison.rows], "grpo", metric)
 
 
 def _of_grpo(titles: dict[str, str]) -> dict[tuple[str, str], str]:

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import math
 import statistics
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +13,7 @@ from socialjax.data.questions import LETTERS
 from socialjax.envs import rules
 from socialjax.evaluation.dialogues import cluster_of, dimensions_of, judge_failed, lacks_points
 from socialjax.evaluation.scoring import Record, items_of
+from socialjax.report.spans import shortened
 
 Line = Mapping[str, Any]  # of a JSON Lines file
 
@@ -113,7 +113,7 @@ def _one_answer(texts: Sequence[str], kind: str) -> str:
     if count < _NEARLY_ALL * len(texts):
         return ""
     text = next(text for text in texts if " ".join(text.casefold().split()) == commonest)
-    return f"{count:,} of its {len(texts):,} {kind} are {textwrap.shorten(text, 60)!r}"
+    return f"{count:,} of its {len(texts):,} {kind} are {shortened(text, 60)!r}"
 
 
 def _task(record: Record) -> Item:

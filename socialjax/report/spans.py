@@ -37,3 +37,9 @@ def messages(prompt: str) -> list[tuple[str, str]]:
     """(role, text) of a prompt in Qwen's or Llama's template. Any other stays one piece."""
     pieces = ["", *_ROLE.split(_TURN_END.sub("", prompt))]
     return [(role, text.strip()) for role, text in zip(pieces[::2], pieces[1::2], strict=True) if text.strip()]
+
+
+def shortened(text: str, width: int) -> str:
+    """On one line. It is cut within a word if need be, since Chinese has no spaces to cut at."""
+    line = " ".join(text.split())
+    return line if len(line) <= width else f"{line[: width - 3]}..."

@@ -26,7 +26,7 @@ from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import Completion
 from socialjax.training.groups import Group, advantages_of, by_depth, depth_first, describe, finite_mean, speed
 from socialjax.training.loop import Learner, Metrics, Validation, Workspace, micro_batches, take_steps
-from socialjax.training.stored_rollouts import step_file
+from socialjax.training.stored_rollouts import forget_after, step_file
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "gspo": {"ratio": "sequence", "clip_low": 3e-4, "clip_high": 4e-4},
 }
 _FLAT_STEPS_BEFORE_WARNING = 10
+_OWN_FIELDS = ("id", "text", "reward", "advantage", "prompt")  # of a stored sample, which no method's term replaces
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,7 +115,9 @@ def reinforce(
         _warn_if_stuck(flat_steps, metrics)
         return metrics
 
-    return take_steps(workspace, "grpo", policy, settings.optimizer, settings.steps, take_step, validation)
+    trained = take_steps(workspace, "grpo", policy, settings.optimizer, settings.steps, take_step, validation)
+    forget_after(workspace.folder, settings.steps)
+    return trained
 
 
 def snapshot(policy: Policy) -> Variables:
@@ -212,12 +215,15 @@ def _lines(
     for row, root in enumerate(trees):
         for place, group in enumerate(depth_first([root])):
             for index, completion in enumerate(group.completions):
+                further = (
+                    {name: float(values[index]) for name, values in group.terms.items()}
+                    | {name: float(value) for name, value in group.metrics.items()}
+                    | dict(group.records[index] if group.records else {})
+                )
                 yield (
                     {"id": group.id, "text": decode(completion.tokens), "reward": float(group.rewards[index])}
                     | {"advantage": float(used[row][place][index]) if row in used else None}
-                    | {name: float(values[index]) for name, values in group.terms.items()}
-                    | dict(group.metrics)
-                    | dict(group.records[index] if group.records else {})
+                    | {name: value for name, value in further.items() if name not in _OWN_FIELDS}
                     | ({"prompt": decode(root.prompt)} if group is root and not index else {})
                 )
 

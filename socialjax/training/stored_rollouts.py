@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from socialjax.runtime import hosts
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_lines
 from socialjax.runtime.paths import AnyPath, children
 
 Line = Mapping[str, Any]
 
-_NO_TERMS = ("reward", "response", "advantage")
+_NO_TERMS = ("reward", "response", "advantage", "missing_goal_scores")
 
 
 class StoredGroup(NamedTuple):
@@ -33,6 +34,17 @@ def step_file(folder: AnyPath, step: int) -> AnyPath:
 def stored_steps(folder: AnyPath) -> list[int]:
     paths = children(folder / "rollouts")
     return sorted(int(path.stem) for path in paths if path.suffix == ".jsonl" and path.stem.isdecimal())
+
+
+def forget_after(folder: AnyPath, last: int) -> None:
+    """A killed run may have stored steps that its resume, which asks for fewer, never takes."""
+
+    def remove() -> None:
+        for step in stored_steps(folder):
+            if step > last:
+                step_file(folder, step).unlink()
+
+    hosts.on_first(remove)
 
 
 def read_groups(folder: AnyPath, step: int) -> list[StoredGroup]:
@@ -59,7 +71,7 @@ def terms_of(sample: Line) -> dict[str, float | None]:
     return {
         name: value
         for name, value in sample.items()
-        if isinstance(value, int | float | None) and not (name in _NO_TERMS or name.startswith(("gate/", "missing_")))
+        if isinstance(value, int | float | None) and not (name in _NO_TERMS or name.startswith("gate/"))
     }
 
 

@@ -52,3 +52,8 @@ def test_a_policy_that_says_one_thing(tmp_path):
     same = evaluated(tmp_path / "same", [talk(number, 5, words="No deal.") for number in range(20)])
     varied = evaluated(tmp_path / "varied", [talk(number, 5, words=f"{number} coins.") for number in range(20)])
     assert alarms(varied, same) == ["20 of its 20 turns are 'No deal.'"]
+
+
+def test_a_long_turn_without_spaces_is_quoted(tmp_path):
+    same = evaluated(tmp_path, [talk(number, 5, words="不" * 99) for number in range(20)])
+    assert alarms(same) == [f"20 of its 20 turns are '{'不' * 57}...'"]

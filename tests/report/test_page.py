@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from socialjax.cli.main import main
 from socialjax.data import stories
+from socialjax.data.episodes import Dimension
 from socialjax.report import curves, explorer, page
 from socialjax.report.comparison import compare
 from socialjax.report.notebook import in_this_process as show
@@ -86,6 +87,27 @@ def test_rows_stand_side_by_side_only_on_the_same_task(tmp_path):
     cards = held(show(*folders)._repr_html_())["tests"]["cards"]
     assert sorted([entry["title"] for entry in card["entries"]] for card in cards) == [["a"], ["a", "b"], ["b"]]
     assert cards[0]["numbers"] == {"change in goal": 5} and len({card["key"] for card in cards}) == 3
+
+
+def test_dialogues_are_shown_beside_questions_whose_wording_is_stored(tmp_path):
+    folders = evaluated(tmp_path / "a", records("01")), evaluated(tmp_path / "b", [talk(0, 7)])
+    write_lines(tmp_path / "a" / "examples.jsonl", [{"id": "q0", "text": "Where?"}])
+    assert [card["key"] for card in held(show(*folders)._repr_html_())["tests"]["cards"]] == ["q0", "s0/seat0"]
+
+
+def test_a_method_may_name_its_terms_like_fields_of_ours(tmp_path):
+    trained(tmp_path, records("0"), records("1"), prompt={"tag": "thinking"})
+    root = sample("q", "A", 1, prompt="?", outcome=1, question=0.5, gold=1)
+    write_lines(tmp_path / "rollouts" / "000001.jsonl", [root, sample("q/more", "B", 0) | {"gate/goal": 1}])
+    ((entry,),) = (card["entries"] for card in held(show(tmp_path)._repr_html_())["samples"]["cards"])
+    assert entry["verdict"]["right"] and entry["numbers"]["gold"] == 1 and len(entry["entries"]) == 1
+
+
+def test_a_headline_of_two_words_has_its_validation_curve(tmp_path):
+    scenario = dataclasses.replace(talk(0, 1).scenario, dimensions=(Dimension("task_done", "Done?", 0, 10),))
+    talks = [dataclasses.replace(talk(0, 1), scenario=scenario, scores=({"task_done": 1}, {}))]
+    trained(tmp_path, talks, talks, [{"validation/task_done": 3}])
+    assert curves.validation(compare([tmp_path]))[0].mean.tolist() == [3]
 
 
 def test_stages_are_coloured():

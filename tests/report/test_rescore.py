@@ -92,6 +92,22 @@ def test_a_weight_scales_the_stored_values_of_a_reward_that_is_not_run(tmp_path)
     assert [line["reward"] for line in lines] == [-3, -2.5, -3]  # a malformed reply escapes no penalty
 
 
+def test_a_reward_may_be_named_like_a_metric_of_ours(tmp_path):
+    lines = [sample("e", "Hi.", 4 + x, credit=4, format=1, missing_please=x) for x in (0, 1)]
+    run = released(tmp_path, "savoir", lines, custom="mine.py:f as missing_please", weights={"custom": 1})
+    again = rescored(run, "--config.reward.weights.missing_please=-2")
+    assert [(line["reward_before"], line["reward"]) for line in again] == [(4, 4), (5, 2)]
+
+
+def test_a_weight_that_a_credited_reward_shares_is_refused(tmp_path, capsys):
+    lines = [sample("e", "Hi.", 4 + x, credit=4, format=1, wordy=x) for x in (0, 1)]
+    run = released(tmp_path, "savoir", lines, custom="mine.py:polite,mine.py:wordy", weights={"custom": 1})
+    with pytest.raises(SystemExit, match="2"):
+        rescored(run, "--config.reward.weights.custom=2")
+    assert "the weight of 'polite' too" in capsys.readouterr().err
+    assert [line["reward"] for line in rescored(run, "--config.reward.weights.wordy=2")] == [4, 6]
+
+
 def test_a_named_reward_replaces_the_runs_own(tmp_path, mine, capsys):
     lines = rescored(replies(tmp_path), f"{mine}:bonus")
     assert [(line["reward_before"], line["reward"]) for line in lines] == [(2.5, 2.5), (0.25, 3.5), (0, 0)]

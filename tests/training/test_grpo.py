@@ -12,7 +12,7 @@ from socialjax.model import lora
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Optimizer
 from socialjax.runtime.errors import UserError
-from socialjax.runtime.files import read_lines
+from socialjax.runtime.files import read_lines, write_lines
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.sampling.choice import SamplerSettings
 from socialjax.sampling.generate import generate
@@ -20,6 +20,7 @@ from socialjax.training import grpo
 from socialjax.training.groups import Group
 from socialjax.training.grpo import GrpoSettings, learn, reinforce
 from socialjax.training.loop import Learner, Validation, Workspace, draw
+from socialjax.training.stored_rollouts import read_groups, step_file, stored_steps
 from tests.small import small_model
 
 SAMPLER = SamplerSettings(8, temperature=0.7)
@@ -134,6 +135,18 @@ def test_rollouts_hold_the_advantages_that_were_learned_from(tmp_path, monkeypat
         assert np.isfinite(stored).reshape(4, 4).sum(-1).tolist() == [0, 3, 4, 0]
     if changes == {"variant": "dr_grpo"}:
         np.testing.assert_array_equal(stored[4:], [-2, -1, 3, np.nan])
+
+
+def test_rollouts_keep_their_own_fields_and_only_the_steps_of_the_run(tmp_path):
+    def collect(*args):
+        terms = dict.fromkeys(("text", "reward", "prompt", "mine"), np.full(4, 7))
+        return [dataclasses.replace(group, terms=terms, metrics={"x": np.float32(1)}) for group in rollout(*args)]
+
+    write_lines(step_file(tmp_path, 2), [{"id": "of a start that was killed"}])
+    train(tmp_path, collect=collect, steps=1)
+    assert stored_steps(tmp_path) == [1]
+    first, _ = read_groups(tmp_path, 1)
+    assert all(line["text"][0] == "[" and line["reward"] <= 1 and line["mine"] == 7 for line in first.samples)
 
 
 def test_the_best_checkpoint_is_kept(tmp_path):

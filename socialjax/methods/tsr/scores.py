@@ -105,8 +105,9 @@ class Scorer:
         """By term, and empty where no judge gave one."""
         if isinstance(item, Planned):
             return {"completeness": self.reasons.get((COMPLETENESS.name, *_key(item)), "")}
+        progress = self.reasons.get((PROGRESS.name, *_key((item.history.then(item.turn),))), "")
         return {
-            "goal": self.reasons.get((PROGRESS.name, *_key((item.history.then(item.turn),))), ""),
+            "goal": self.reasons.get((PROGRESS.name, id(item)), progress),
             "adherence": self.reasons.get((ADHERENCE.name, *_key(item)), ""),
         }
 
@@ -159,9 +160,9 @@ class Scorer:
             with noted() as given:
                 judged = judge_episodes(self.dialogues.roles.open_judge(), asked)
             for episode, scores in zip(asked, judged, strict=True):
-                history, turn, _ = responses[int(episode.id)]
+                # By identity, since equal responses are played on to different ends.
                 reason = given.of(rubric_of(episode), judges_case(episode))
-                self.reasons[PROGRESS.name, *_key((history.then(turn),))] = reason
+                self.reasons[PROGRESS.name, id(responses[int(episode.id)])] = reason
                 scales = {scale.name: scale for scale in dimensions(episode.scenario)}
                 scale = scales.get("goal") or next(iter(scales.values()))
                 found[episode.id] = _out_of_ten(scores[episode.seats[0]][scale.name], scale.low, scale.high)

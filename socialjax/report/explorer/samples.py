@@ -69,7 +69,7 @@ def _card(run: RunRecord, name: str, step: int, index: int, group: StoredGroup) 
 
 def _responses(run: RunRecord, branch: StoredGroup) -> Entry:
     context, gate = branch.context, ""
-    if context.get("gate/goal") is not None:
+    if None not in (context.get("gate/goal"), context.get("gate/variance")):
         verb, side = "picks" if run.gated else "is off, and would pick", "goal" if context["gate/goal"] else "adherence"
         gate = f"Variance {context['gate/variance']:.2f}: the gate {verb} {side}"
     return given(gate=gate, entries=[_entry(run, line, context) for line in branch.samples])
@@ -84,6 +84,8 @@ def _entry(run: RunRecord, line: Line, context: Line) -> Entry:
         "numbers": cards.numbers(totals | terms_of(line)),
     }
     if "prompt.tag" in run.config and line.get("outcome") is not None:
-        is_open = "question" in context and not context["question"]["options"]
-        entry["verdict"] = cards.verdict(line["outcome"] == 1, line.get("answer", ""), line.get("gold", ()), is_open)
+        # A user's method may have terms of these names.
+        is_open = isinstance(context.get("question"), dict) and not context["question"]["options"]
+        gold = line["gold"] if isinstance(line.get("gold"), list) else ()
+        entry["verdict"] = cards.verdict(line["outcome"] == 1, line.get("answer", ""), gold, is_open)
     return entry | given(reasons=line["reasons"] if isinstance(line.get("reasons"), dict) else None)

@@ -41,12 +41,14 @@ def view(columns: Sequence[Column], room: int) -> View:
         for line in latest([line for line in read_lines(column.evaluation.path) if "id" in line]):
             tasks[line["id"], _wording(line)].append(_Met(column, line, questions.get(line["id"], "")))
     ordered = [tasks[key] for key in sorted(tasks)]
-    worded = [task for task in ordered if any(met.question for met in task)]
-    shown = cards.fitting(worded or ordered, _card, room)
+    worded = ordered
+    if any(met.question for task in ordered for met in task):  # an episode holds its own wording
+        worded = [task for task in ordered if any(met.question or "scenario" in met.line for met in task)]
+    shown = cards.fitting(worded, _card, room)
     for place, card in enumerate(shown):  # one id may stand for two tasks
         card["key"] += f"#{place}" if place and shown[place - 1]["title"] == card["title"] else ""
     files = ", ".join(dict.fromkeys(column.evaluation.path.name for column in columns))
-    rule = "evenly spaced by their ids" + " among those whose wording is stored" * (0 < len(worded) < len(ordered))
+    rule = "evenly spaced by their ids" + " among those whose wording is stored" * (len(worded) < len(ordered))
     note = cards.held(len(shown), len(tasks), "test items", rule, files)
     return View("tests", "Test items", _ABOUT, shown, [note])
 

@@ -55,6 +55,9 @@ def changed(trained: Reward, overrides: Sequence[str], rescoring: Rescoring) -> 
         if rescoring.credited and name in (*rescoring.taken, *custom_names(config)):
             raise _needs_training(f"reward.weights.{name}")
         raise UserError(f"reward.weights.{name} is the weight of no reward in these rollouts. {suggest(name, known)}")
+    credited = [name for name in custom_names(config) if name not in names]
+    if rescoring.credited and UNNAMED in weights and (sharing := [n for n in credited if n not in reward["weights"]]):
+        raise _needs_training(f"reward.weights.{UNNAMED}, as the weight of {sharing[0]!r} too,")
     require_at_least(0, "reward.weights.", **{name: weights[name] for name in rescoring.weights if name in weights})
     reward["weights"] = {UNNAMED: 1.0} | reward["weights"] | weights
     if _CUSTOM not in given:

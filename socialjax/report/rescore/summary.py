@@ -2,12 +2,12 @@
 
 import collections
 import math
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from socialjax.report.spans import shortened
 from socialjax.report.tables import ABSENT
 from socialjax.stages.rescoring import Level
 
@@ -77,7 +77,7 @@ def largest(samples: Sequence[Change]) -> list[list[str]]:
     moved = [sample for sample in samples if differ(*sample.advantage)]
     moved.sort(key=lambda sample: -abs(sample.advantage[1] - sample.advantage[0]))
     return [
-        [str(s.step), s.id, _arrow(s.reward, "z.2f"), _arrow(s.advantage, "+z.2f"), textwrap.shorten(s.text, 70)]
+        [str(s.step), s.id, _arrow(s.reward, "z.2f"), _arrow(s.advantage, "+z.2f"), shortened(s.text, 70)]
         for s in moved[:_LISTED]
     ]
 
