@@ -26,7 +26,7 @@ _LOST = FileNotFoundError | NotADirectoryError | IsADirectoryError
 _REFUSED = re.compile(r"\b(PERMISSION_DENIED|UNAUTHENTICATED|RESOURCE_EXHAUSTED):")  # in TensorStore's words
 
 # Each of Orbax's threads would log the traceback of a failed write, which `save` raises anyway.
-logging.getLogger("absl").addFilter(lambda record: "run() raised an exception" not in str(record.msg))
+logging.getLogger("absl").addFilter(lambda record: not record.exc_info)
 
 
 class Checkpoints:

@@ -55,14 +55,18 @@ class Progress:
             self._shown = now
 
 
+def forget_after(folder: AnyPath, stage: str, done: int) -> None:
+    """The steps that a killed run logged but did not save."""
+    lines = read_lines(path := folder / "metrics.jsonl")
+    if (saved := [line for line in lines if line["stage"] != stage or line["step"] <= done]) != lines:
+        write_lines(path, saved)
+
+
 class MetricsLog:
     def __init__(
         self, folder: AnyPath, stage: str, done: int, total: int, wandb: WeightsAndBiases | None = None
     ) -> None:
-        """Forgets the steps after `done`, which a killed run logged but did not save."""
         self._path, self._stage, self._wandb = folder / "metrics.jsonl", stage, wandb
-        kept = [line for line in read_lines(self._path) if line["stage"] != stage or line["step"] <= done]
-        write_lines(self._path, kept)
         self._board = TensorBoard(folder / "tensorboard" / stage, done + 1) if hosts.is_first() else None
         self._progress = Progress(stage, total, done)
 

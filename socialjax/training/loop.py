@@ -19,7 +19,7 @@ from socialjax.runtime.checkpoints import DIVERGED, Checkpoints
 from socialjax.runtime.dashboards import WeightsAndBiases
 from socialjax.runtime.errors import Stopped, UserError, require_at_least
 from socialjax.runtime.mesh import batch_shards
-from socialjax.runtime.metrics import MetricsLog, Stopwatch
+from socialjax.runtime.metrics import MetricsLog, Stopwatch, forget_after
 from socialjax.runtime.paths import AnyPath, remove_folder
 from socialjax.runtime.seeds import seed_of
 
@@ -102,6 +102,7 @@ def take_steps(
     done = checkpoints.latest() or 0
     if done > steps:
         raise UserError(f"{workspace.folder} has already taken {done} {name} steps. Ask for at least that many.")
+    forget_after(workspace.folder, name, done)
     if done:
         log.info("%s: restoring step %d of %d", name, done, steps)
         policy = policy.with_weights(checkpoints.replace(done, "weights", policy.trainable))

@@ -73,6 +73,12 @@ def test_a_tuned_adapter_is_the_reference_also_after_a_resume(tmp_path, stop):
     jax.tree.map(np.testing.assert_array_equal, whole.frozen, new_policy().variables)
 
 
+def test_a_step_that_was_logged_but_not_saved_is_forgotten_also_with_no_step_left(tmp_path):
+    _, metrics = train(tmp_path, steps=1)
+    write_lines(tmp_path / "metrics.jsonl", [*metrics, metrics[0] | {"step": 2}])
+    assert train(tmp_path, steps=1)[1] == metrics
+
+
 def test_the_ratio_is_one_until_the_weights_move(tmp_path):
     _, (once,) = train(tmp_path / "once", steps=1, clip_low=1e-7, clip_high=1e-7)
     _, (thrice,) = train(tmp_path / "thrice", steps=1, clip_low=1e-7, clip_high=1e-7, updates=3)

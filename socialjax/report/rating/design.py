@@ -75,7 +75,7 @@ def _swap(showings: Sequence[tuple[str, str]], rng: random.Random) -> set[tuple[
 
 def _order(strata: _Strata, rng: random.Random) -> list[str]:
     """Each stratum is spread over the whole page, so that practice, fatigue and giving up touch all alike."""
-    places = {}
+    places: dict[str, float] = {}
     for ids in strata.values():
         # By the quarter and no finer, or whoever recognises one item's source would know its neighbour's.
         parts = min(len(ids), 4)

@@ -64,7 +64,7 @@ def read_study(folder: AnyPath) -> Study:
         raise UserError(f"{folder / KEY_FILE} is not the key of a study that this socialjax reads. Upgrade it.")
 
     def side(fields: dict[str, Any]) -> Side:
-        return Side(**fields | {"episode": read_record(fields["episode"], "")})
+        return Side(fields["source"], read_record(fields["episode"], ""), fields["seat"], fields["credits"])
 
     return Study(
         key["id"],
