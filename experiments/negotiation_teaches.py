@@ -13,6 +13,8 @@ from pathlib import Path
 from socialjax import train
 from socialjax.agents.planning import PlanningPlayer
 from socialjax.cli.config import load_config
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
 from socialjax.envs import plans
 from socialjax.envs.negotiation import offers, tactics
 from socialjax.envs.rules import view
@@ -21,8 +23,6 @@ from socialjax.evaluation.dialogues import valid_share
 from socialjax.evaluation.tables import number
 from socialjax.runtime.files import read_lines
 from socialjax.runtime.mesh import make_mesh
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
 from socialjax.stages.tasks import moments
 from socialjax.training.roles import PlayerSettings
 

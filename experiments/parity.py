@@ -16,13 +16,13 @@ import numpy as np
 import torch
 import transformers
 
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
 from socialjax.model.chat import Chat
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.model.huggingface import load, locate
 from socialjax.rl.trees import leaf_logprobs, make_trees
 from socialjax.runtime.mesh import make_mesh
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
 
 TOLERANCE = 1e-3  # in float32
 ROUNDING_RATIO = 1.5  # in bfloat16, of our mean error to that of `transformers`

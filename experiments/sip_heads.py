@@ -17,6 +17,7 @@ from socialjax.configs import social_r1
 
 from socialjax.data.questions import SIP_STAGES, Question
 from socialjax.data.stories.perturb import CONTENT_FAULTS, corruptions
+from socialjax.engine.generate import Completion
 from socialjax.envs.questions.environment import Questions
 from socialjax.envs.questions.prompting import describe
 from socialjax.envs.questions.sources import load_questions
@@ -28,7 +29,6 @@ from socialjax.model.chat import Chat
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.runtime.mesh import make_mesh
 from socialjax.runtime.run_folder import read_config
-from socialjax.sampling.generate import Completion
 from socialjax.stages import Sample
 from socialjax.stages.questions import read_samples
 from socialjax.training.heads import Pair, Preferences, Text

@@ -22,12 +22,12 @@ from socialjax.agents.rollouts import play
 from socialjax.data import stories
 from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
+from socialjax.engine.choice import SamplerSettings
 from socialjax.envs.rules import view
 from socialjax.model import flops
 from socialjax.model.chat import Chat
 from socialjax.model.policy import PolicySettings, load_policy
 from socialjax.runtime.mesh import make_mesh
-from socialjax.sampling.choice import SamplerSettings
 
 
 class EndlessChat(Chat):

@@ -41,13 +41,13 @@ def distinct_rewards(count: int) -> list[float]:
 def time_socialjax(args: argparse.Namespace) -> Result:
     import numpy as np
 
+    from socialjax.engine.choice import SamplerSettings
+    from socialjax.engine.generate import generate
     from socialjax.model import flops
     from socialjax.model.policy import PolicySettings, load_policy
     from socialjax.rl.update import Optimizer
     from socialjax.runtime.mesh import make_mesh
     from socialjax.runtime.metrics import Stopwatch
-    from socialjax.sampling.choice import SamplerSettings
-    from socialjax.sampling.generate import generate
     from socialjax.training.groups import Group
     from socialjax.training.grpo import GrpoSettings, learn
     from socialjax.training.loop import Learner

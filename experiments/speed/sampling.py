@@ -41,13 +41,13 @@ def prompt_ids(args: argparse.Namespace, tokenizer: Any) -> list[list[int]]:
 
 
 def time_socialjax(args: argparse.Namespace) -> Result:
+    from socialjax.engine.choice import SamplerSettings
+    from socialjax.engine.generate import Prompts
+    from socialjax.engine.shrinking import decode_groups
     from socialjax.model import flops
     from socialjax.model.policy import PolicySettings, load_policy
     from socialjax.runtime.mesh import make_mesh
     from socialjax.runtime.seeds import key_data
-    from socialjax.sampling.choice import SamplerSettings
-    from socialjax.sampling.generate import Prompts
-    from socialjax.sampling.shrinking import decode_groups
 
     policy = load_policy(args.model, PolicySettings("float32"), make_mesh())
     model, variables, prompts = policy.model, policy.variables, prompt_ids(args, policy.chat.tokenizer)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 from socialjax.agents.players import ModelPlayer, Views, fit_prompt
 from socialjax.data.episodes import Turn
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.dialogue_cache import DialogueCache
+from socialjax.engine.generate import Completion
 from socialjax.envs.plans import INSTRUCTION, Plan, read_plan, read_response, write_response, write_stem
 from socialjax.envs.views import View
 from socialjax.runtime import thinking
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.dialogue_cache import DialogueCache
-from socialjax.sampling.generate import Completion
 
 _SLACK = 16  # tokens by which a strategy may grow when it is tokenised anew
 

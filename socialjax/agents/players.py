@@ -8,6 +8,9 @@ from typing import Protocol
 
 from socialjax.data.actions import split_private
 from socialjax.data.episodes import Turn
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.dialogue_cache import DialogueCache, lay_out
+from socialjax.engine.generate import Completion
 from socialjax.envs.views import View
 from socialjax.model.policy import Policy
 from socialjax.runtime import thinking
@@ -15,9 +18,6 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.http import ChatClient
 from socialjax.runtime.replies import Failure, Reply, Request
 from socialjax.runtime.seeds import seed_of
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.dialogue_cache import DialogueCache, lay_out
-from socialjax.sampling.generate import Completion
 
 SCRIPT = "script:"
 

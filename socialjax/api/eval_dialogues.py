@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from socialjax.api import opening, roles
 from socialjax.data.episodes import Episode
+from socialjax.engine.choice import SamplerSettings
 from socialjax.envs import rules
 from socialjax.envs.sources import load_episodes
 from socialjax.evaluation import dialogue_protocols as protocols
@@ -21,7 +22,6 @@ from socialjax.runtime.files import write_json
 from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.server_log import servers_used
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.roles import PlayerSettings, judged_file
 
 log = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ from typing import Any
 from socialjax.api import opening, roles
 from socialjax.data.benchmarks import protocols
 from socialjax.data.questions import Question
+from socialjax.engine.choice import SamplerSettings
 from socialjax.envs.questions.prompting import INSTRUCTION, Prompting
 from socialjax.envs.questions.sources import load_questions
 from socialjax.evaluation import analyses, grading, responders, scoring, tables
@@ -22,7 +23,6 @@ from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.server import HARMLESS
 from socialjax.runtime.server_log import require_scores, servers_used
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.examples import save_questions
 from socialjax.training.roles import judged_file
 from socialjax.training.saved import as_trained, load_trained, pinned_step

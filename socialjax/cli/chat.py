@@ -44,10 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from socialjax.agents.players import FunctionPlayer
     from socialjax.agents.rollouts import play
+    from socialjax.engine.choice import SamplerSettings
     from socialjax.envs import rules
     from socialjax.runtime.caches import keep_compiled_programs
     from socialjax.runtime.mesh import make_mesh
-    from socialjax.sampling.choice import SamplerSettings
 
     keep_compiled_programs()
     save, episode = _saver(args.save), _start(args)

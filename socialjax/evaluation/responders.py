@@ -8,6 +8,8 @@ import numpy as np
 
 from socialjax.data.benchmarks.protocols import AuthorsQuestion
 from socialjax.data.questions import LETTERS, Question
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
 from socialjax.envs.questions.prompting import Prompting
 from socialjax.model.padding import round_up
 from socialjax.model.policy import Policy
@@ -16,8 +18,6 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.http import ChatClient
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 from socialjax.runtime.replies import Reply, Request
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
 
 
 @dataclasses.dataclass(frozen=True)

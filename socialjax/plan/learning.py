@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from socialjax.engine.choice import SamplerSettings
 from socialjax.judges import Rubric
 from socialjax.judges.local import case_trees
 from socialjax.model import flops
@@ -20,7 +21,6 @@ from socialjax.rl.preferences import leaf_scores, preference_objective, regressi
 from socialjax.rl.trees import Trees, leaf_logprobs, make_branched_trees, make_trees
 from socialjax.rl.update import Objective, Optimizer, TokenObjective
 from socialjax.runtime.mesh import batch_shards, sharding
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.grpo import GrpoSettings
 from socialjax.training.loop import Schedule, micro_batches
 

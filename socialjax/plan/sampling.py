@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from socialjax.engine import dialogue_cache, generate, sampler, shrinking
+from socialjax.engine.choice import SamplerSettings
 from socialjax.model import flops, partition
 from socialjax.model.attention import KV, Remaining
 from socialjax.model.decoder import Decoder
@@ -18,8 +20,6 @@ from socialjax.model.policy import Network
 from socialjax.plan import memory, shapes
 from socialjax.plan.costs import Call, family
 from socialjax.runtime.mesh import batch_shards
-from socialjax.sampling import dialogue_cache, generate, sampler, shrinking
-from socialjax.sampling.choice import SamplerSettings
 
 _END_IDS = (0, 1)
 _CHUNK = 16  # tokens of each dialogue that a full batch reads at a time

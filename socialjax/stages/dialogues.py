@@ -11,6 +11,8 @@ from jaxtyping import Bool
 from socialjax.agents.players import ModelPlayer, Player
 from socialjax.data import actions
 from socialjax.data.episodes import Episode, Turn
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import Completion, Prompts
 from socialjax.envs import rules
 from socialjax.evaluation import dialogues, playing, tables
 from socialjax.model.policy import Policy
@@ -18,8 +20,6 @@ from socialjax.plan.costs import Cost
 from socialjax.runtime import thinking
 from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.paths import AnyPath
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import Completion, Prompts
 from socialjax.stages.dialogue_costs import DialogueCosts
 from socialjax.stages.job import Job
 from socialjax.stages.roles import Roles, for_reward

@@ -8,6 +8,7 @@ from typing import Any
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
+from socialjax.engine.choice import SamplerSettings
 from socialjax.model import scratch
 from socialjax.model.policy import Network, Policy, PolicySettings, load_policy
 from socialjax.model.scratch import ScratchSize
@@ -19,7 +20,6 @@ from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.mesh import make_mesh
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.run_folder import is_run
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.stages.stage import Stage
 from socialjax.training import first_release
 from socialjax.training.grpo import GrpoSettings, Rollout, reinforce

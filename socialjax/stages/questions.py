@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from socialjax.data.questions import SIP_STAGES, Question
+from socialjax.engine.generate import Completion, generate
 from socialjax.envs.questions import sources
 from socialjax.envs.questions.answers import Reading
 from socialjax.envs.questions.environment import Questions
@@ -20,7 +21,6 @@ from socialjax.model.policy import Policy
 from socialjax.plan.costs import Cost
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.server_log import require_scores
-from socialjax.sampling.generate import Completion, generate
 from socialjax.stages.job import Job
 from socialjax.stages.question_costs import QuestionCosts
 from socialjax.stages.stage import Stage

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from socialjax.agents.players import ModelPlayer, Player, ServerPlayer
 from socialjax.data.episodes import Episode, Scores, to_json
+from socialjax.engine.choice import SamplerSettings
 from socialjax.envs import rules
 from socialjax.evaluation.playing import judge_all
 from socialjax.judges import Judge
@@ -18,7 +19,6 @@ from socialjax.runtime.files import read_lines
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.resumable import work_through
 from socialjax.runtime.seeds import key_data
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.stages.job import Job
 from socialjax.training.custom_rewards import CustomRewards
 from socialjax.training.roles import PlayerSettings, judged_file

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from socialjax.engine.generate import Completion
 from socialjax.model import flops
 from socialjax.model.architecture import Architecture
 from socialjax.model.policy import Policy
@@ -17,7 +18,6 @@ from socialjax.rl.trees import Tokens
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.runtime.speed import peak_flops
-from socialjax.sampling.generate import Completion
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import Completion
 from socialjax.model.decoder import Variables, in_compute_dtype
 from socialjax.model.padding import pad
 from socialjax.model.policy import Policy
@@ -22,8 +24,6 @@ from socialjax.runtime.files import write_lines
 from socialjax.runtime.mesh import fetch, put_batch
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.runtime.seeds import seed_of
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import Completion
 from socialjax.training.groups import Group, advantages_of, by_depth, depth_first, describe, finite_mean, speed
 from socialjax.training.loop import Learner, Metrics, Validation, Workspace, micro_batches, take_steps
 from socialjax.training.stored_rollouts import forget_after, step_file

@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 
 from socialjax.agents.planning import PlanningPlayer
 from socialjax.agents.players import SCRIPT, FunctionPlayer, ModelPlayer, Player, ServerPlayer
+from socialjax.engine.choice import SamplerSettings
 from socialjax.judges.roles import JudgeSettings
 from socialjax.model.policy import Policy, PolicySettings, load_policy
 from socialjax.runtime.errors import UserError
@@ -15,7 +16,6 @@ from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.reply_cache import owns_unfiled
 from socialjax.runtime.seeds import key_data
 from socialjax.runtime.server import Server
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.training import inputs
 from socialjax.training.saved import as_trained, last_written, load_trained, pinned_step
 

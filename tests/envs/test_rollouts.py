@@ -7,11 +7,11 @@ from socialjax.agents.players import FunctionPlayer, ModelPlayer
 from socialjax.agents.rollouts import play
 from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.dialogue_cache import DialogueCache
+from socialjax.engine.generate import Completion, generate
 from socialjax.envs.rules import ending, view
 from socialjax.model.chat import Chat
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.dialogue_cache import DialogueCache
-from socialjax.sampling.generate import Completion, generate
 from tests.checkpoints import assemble_qwen
 
 PEOPLE = (Character("Al", "Buy."), Character("Bo", "Sell."))

@@ -7,6 +7,7 @@ import pytest
 from socialjax import train
 from socialjax.cli.config import load_config
 from socialjax.data.questions import Question
+from socialjax.engine.generate import Completion
 from socialjax.envs.questions.environment import Questions
 from socialjax.envs.questions.prompting import Prompting
 from socialjax.envs.questions.sources import load_questions
@@ -16,7 +17,6 @@ from socialjax.methods.social_r1.settings import Settings
 from socialjax.model.chat import Chat
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_lines
-from socialjax.sampling.generate import Completion
 from socialjax.stages.questions import read_samples
 from socialjax.training import heads
 from tests.checkpoints import assemble_qwen, from_hub, random_qwen

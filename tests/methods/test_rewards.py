@@ -5,12 +5,12 @@ import pytest
 
 from socialjax.cli.config import load_config
 from socialjax.data.questions import Question
+from socialjax.engine.generate import Completion
 from socialjax.envs.questions.answers import read_reply
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, combine, repetition, score_terms
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.methods.social_r1.structure import structure_by_rule
 from socialjax.runtime.errors import UserError
-from socialjax.sampling.generate import Completion
 from socialjax.stages import Sample
 from socialjax.training.groups import Group, describe
 

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
 from socialjax.model import load, lora
 from socialjax.model.chat import Chat
 from socialjax.runtime.errors import UserError
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
 from tests.checkpoints import SIZES, SMOLLM2, from_hub, load_reference, reference_logits, save_random
 
 TOKENS = np.random.default_rng(0).integers(SIZES["vocab_size"], size=(2, 24))

@@ -16,11 +16,11 @@ if cluster:
         address, 2, int(process), cluster_detection_method="deactivate", coordinator_bind_address=address
     )
 
+from socialjax.engine.choice import SamplerSettings  # noqa: E402
+from socialjax.engine.generate import generate  # noqa: E402
 from socialjax.rl import group_advantages  # noqa: E402
 from socialjax.runtime.checkpoints import Checkpoints  # noqa: E402
 from socialjax.runtime.mesh import make_mesh  # noqa: E402
-from socialjax.sampling.choice import SamplerSettings  # noqa: E402
-from socialjax.sampling.generate import generate  # noqa: E402
 from socialjax.training.loop import draw  # noqa: E402
 from tests.small import GROUP, mean_gradient, ragged_groups, small_model  # noqa: E402
 

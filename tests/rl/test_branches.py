@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import Completion, Prompts, generate
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Optimizer, gradient
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import Completion, Prompts, generate
 from socialjax.training.groups import Group, depth_first
 from socialjax.training.grpo import GrpoSettings, learn
 from tests.small import small_model

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 import pytest
 
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
 from socialjax.runtime.checkpoints import Checkpoints
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
 from socialjax.training.loop import draw
 from tests.small import GROUP, mean_gradient, ragged_groups, small_model
 

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
 from socialjax.model import lora
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Optimizer
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_lines, write_lines
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
 from socialjax.training import grpo
 from socialjax.training.groups import Group
 from socialjax.training.grpo import GrpoSettings, learn, reinforce

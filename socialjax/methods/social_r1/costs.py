@@ -1,6 +1,7 @@
 """The programs of Social-R1's own stages, as shapes."""
 
 from socialjax.data.questions import SIP_STAGES
+from socialjax.engine.choice import SamplerSettings
 from socialjax.evaluation import answer_judging, sip
 from socialjax.methods.social_r1 import own_words, pairs, teacher
 from socialjax.methods.social_r1.ratings import RUBRIC
@@ -8,7 +9,6 @@ from socialjax.methods.social_r1.settings import HeadSettings, Settings
 from socialjax.model.policy import Network, PolicySettings
 from socialjax.plan import learning, sampling
 from socialjax.plan.costs import Call
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.stages import Cost, QuestionStages
 from socialjax.training.loop import Schedule
 from socialjax.training.saved import SCRATCH

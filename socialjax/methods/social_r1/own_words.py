@@ -8,11 +8,11 @@ import re
 from collections.abc import Sequence
 
 from socialjax.data.questions import LETTERS, Question
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
 from socialjax.evaluation import sip
 from socialjax.methods.social_r1.names import names
 from socialjax.model.policy import Policy
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
 
 STORYTELLER = [{"role": "system", "content": "You tell stories."}, {"role": "user", "content": "Go on."}]
 _ABOUT_BELIEF = re.compile(r"\b(?:think|believ|know|look|search|where|expect)", re.I)

@@ -6,6 +6,7 @@ from jax.sharding import Mesh
 
 from socialjax.data import stories
 from socialjax.data.questions import SIP_STAGES, Question
+from socialjax.engine.choice import SamplerSettings
 from socialjax.envs.questions.answers import is_right, read_answer
 from socialjax.envs.questions.prompting import OPEN_INSTRUCTION, Prompting, describe
 from socialjax.evaluation import responders, sip
@@ -13,7 +14,6 @@ from socialjax.evaluation.responders import Responder, Response
 from socialjax.model.policy import PolicySettings, load_policy
 from socialjax.runtime.paths import as_path
 from socialjax.runtime.seeds import seed_of
-from socialjax.sampling.choice import SamplerSettings
 from socialjax.training.loop import Workspace
 from socialjax.training.roles import PlayerSettings
 from socialjax.training.saved import load_trained

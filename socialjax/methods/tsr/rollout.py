@@ -11,12 +11,12 @@ from socialjax.agents.planning import PlanningPlayer
 from socialjax.agents.players import ModelPlayer
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode
+from socialjax.engine.generate import Completion, Prompts
 from socialjax.envs.rules import last_turn_is_valid, view
 from socialjax.methods.tsr import rewards
 from socialjax.methods.tsr.scores import Planned, Response, Scorer
 from socialjax.model.policy import Policy
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.sampling.generate import Completion, Prompts
 from socialjax.stages import sample_records
 from socialjax.stages.dialogues import DialogueStages
 from socialjax.stages.tasks import Moment

@@ -14,6 +14,8 @@ from socialjax.agents.rollouts import play
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.data.episodes import Episode
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import Completion
 from socialjax.envs.plans import TAGS, read_plan
 from socialjax.judges.episodes import judges_case
 from socialjax.methods.tsr import rollout, warm_start
@@ -23,8 +25,6 @@ from socialjax.model import scratch
 from socialjax.model.policy import PolicySettings, load_policy
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import Completion
 from socialjax.stages import DialogueStages, Job
 from socialjax.stages.opening import open_training
 from socialjax.stages.tasks import Moment

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
+from socialjax.engine.choice import SamplerSettings, choose, truncate
 from socialjax.runtime.errors import UserError
-from socialjax.sampling.choice import SamplerSettings, choose, truncate
 
 # More ids than two blocks of the draw, and not a multiple of a block.
 LOGPROBS = np.asarray(jax.nn.log_softmax(np.random.default_rng(0).normal(0, 2, 600).astype(np.float32)))

@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from socialjax.engine import sampler
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import Completion
+from socialjax.engine.prefixes import common_prefixes
+from socialjax.engine.shrinking import next_size, worth_a_program
 from socialjax.model.attention import KV
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.model.padding import bucket, round_up
 from socialjax.runtime.mesh import batch_shards, constrain, fetch, put_batch
 from socialjax.runtime.seeds import key_data
-from socialjax.sampling import sampler
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import Completion
-from socialjax.sampling.prefixes import common_prefixes
-from socialjax.sampling.shrinking import next_size, worth_a_program
 
 Cache = list[tuple[KV, ...]]
 

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, UInt32
 
+from socialjax.engine import sampler
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.sampler import Generated, SamplerState
 from socialjax.model.attention import Remaining
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
-from socialjax.sampling import sampler
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.sampler import Generated, SamplerState
 
 # Each size is a program to compile, so a step down must drop a quarter of the rows and at least this much work.
 _SIZES = (8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512)

@@ -11,13 +11,13 @@ import jax
 import numpy as np
 import pytest
 
+from socialjax.engine import dialogue_cache, sampler, shrinking
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.dialogue_cache import DialogueCache, lay_out
+from socialjax.engine.generate import Prompts
+from socialjax.engine.prefixes import common_prefixes
 from socialjax.runtime.mesh import make_mesh
-from socialjax.sampling import dialogue_cache, sampler, shrinking
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.dialogue_cache import DialogueCache, lay_out
-from socialjax.sampling.generate import Prompts
-from socialjax.sampling.prefixes import common_prefixes
-from tests.sampling.test_generate import ENDS, MODEL, SHAPES, assert_same
+from tests.engine.test_generate import ENDS, MODEL, SHAPES, assert_same
 
 SETTINGS = SamplerSettings(max_new_tokens=40)
 
@@ -121,6 +121,6 @@ def test_every_row_has_a_reader_of_its_beginning_on_its_device():
 
 @pytest.mark.slow
 def test_nor_do_they_on_a_mesh():
-    code = "from tests.sampling.test_shrinking import *; check(True, 2); check_dialogues(2); check_beginnings(2)"
+    code = "from tests.engine.test_shrinking import *; check(True, 2); check_dialogues(2); check_beginnings(2)"
     env = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], env=env).returncode == 0

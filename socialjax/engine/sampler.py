@@ -13,11 +13,11 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from socialjax.engine.choice import SamplerSettings, choose
 from socialjax.model import partition
 from socialjax.model.attention import KV, CacheAttention, Remaining, take_rows
 from socialjax.model.decoder import Decoder, Variables, in_compute_dtype, split_layers, unstack
 from socialjax.runtime.mesh import batch_shards, constrain
-from socialjax.sampling.choice import SamplerSettings, choose
 
 _CHUNK_TOKENS = 256  # of all rows together: about where reading the weights stops being the cost
 

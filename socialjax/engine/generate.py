@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from socialjax.engine import sampler
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.shrinking import decode_groups
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.model.padding import pad, round_up
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.mesh import batch_shards, put_batch
 from socialjax.runtime.seeds import key_data
-from socialjax.sampling import sampler
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.shrinking import decode_groups
 
 
 @dataclasses.dataclass(frozen=True)

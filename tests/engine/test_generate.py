@@ -4,15 +4,15 @@ import jax
 import numpy as np
 import pytest
 
+from socialjax.engine import sampler
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.generate import generate
+from socialjax.engine.shrinking import sample_groups
 from socialjax.model.architecture import Architecture
 from socialjax.model.decoder import Decoder
 from socialjax.model.padding import pad
 from socialjax.rl.trees import leaf_logprobs, make_trees
 from socialjax.runtime.errors import UserError
-from socialjax.sampling import sampler
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.generate import generate
-from socialjax.sampling.shrinking import sample_groups
 from tests.checkpoints import SIZES
 
 VOCAB, TEXT_VOCAB, ENDS = 32, 28, (2, 0)  # 0 is also what arrays are padded with

@@ -2,9 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from socialjax.sampling.choice import SamplerSettings
-from socialjax.sampling.dialogue_cache import DialogueCache, lay_out
-from socialjax.sampling.generate import generate
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.dialogue_cache import DialogueCache, lay_out
+from socialjax.engine.generate import generate
 from tests.small import small_model
 
 GREEDY = SamplerSettings(6, temperature=0)
