@@ -95,6 +95,7 @@ def base_config(method: str | Callable) -> ConfigDict:
                 "clip_high": placeholder(float),
                 "updates": 1,
                 "resample_rounds": 3,
+                "max_importance_weight": FieldReference(2.0, float),
                 "shuffle_rewards": False,
                 "optimizer": optimizer(5e-7),
             },

@@ -69,6 +69,9 @@ PRESETS: dict[str, dict] = {
     },
 }
 
+# What a run that is older than a field has for it.
+BEFORE = {"grpo.max_importance_weight": None}
+
 
 def get_config(preset: str) -> ConfigDict:
     config = dialogue.dialogue_config("savoir")

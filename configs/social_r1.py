@@ -179,7 +179,7 @@ PRESETS["demo"] = PRESETS["cpu"] | {
 }
 
 # What a run that is older than a field has for it.
-BEFORE = {"demonstrations.choices": 0, "practice.steps": 0, "reward.concurrency": 1}
+BEFORE = {"demonstrations.choices": 0, "practice.steps": 0, "reward.concurrency": 1, "grpo.max_importance_weight": None}
 
 
 def get_config(preset: str) -> ConfigDict:

@@ -34,6 +34,9 @@ PRESETS: dict[str, dict] = {
     "qwen2.5-7b": {**dialogue.FULL_SIZE, "episodes.count": 1000},
 }
 
+# What a run that is older than a field has for it.
+BEFORE = {"grpo.max_importance_weight": None}
+
 
 def get_config(preset: str) -> ConfigDict:
     config = dialogue.dialogue_config("tsr")

@@ -46,6 +46,7 @@ from socialjax.runtime.files import write_lines
 from socialjax.runtime.run_folder import flatten
 from socialjax.stages import Job, Stage
 from socialjax.stages.running import run_stages
+from socialjax.training.groups import Group
 
 Programs = dict[str, set[str]]  # by stage
 _Jitted = type(jax.jit(print))
@@ -116,7 +117,7 @@ def _shrunk(config: ConfigDict, folder: Path) -> ConfigDict:
 
 @contextlib.contextmanager
 def _well_formed() -> Iterator[None]:
-    """A random model's words would be malformed, and then no reward would be asked for."""
+    """A random model's words would be malformed, and then no reward would be asked for, nor any gradient."""
     reasoning = "\n".join(f"{label}: Al is in the hall." for label in SIP_STAGES)
     numbers = itertools.count()  # so that no judge's score is found saved
 
@@ -129,6 +130,7 @@ def _well_formed() -> Iterator[None]:
         mock.patch.object(PlanningPlayer, "read", read),
         mock.patch.object(ModelPlayer, "read", read),
         mock.patch.object(own_words, "_first_clause", lambda _: "it"),
+        mock.patch.object(Group, "flat", False),
     ):
         yield
 

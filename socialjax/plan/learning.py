@@ -57,6 +57,8 @@ def grpo(
     mask = jax.eval_shape(lambda: trees.leaf_mask)
     per_token = jax.ShapeDtypeStruct(mask.shape, np.float32)
     arguments = {"advantages": jax.ShapeDtypeStruct(mask.shape[:1], np.float32), "old": per_token}
+    if settings.weighs_importance(model):
+        arguments["sampled"] = per_token
     calls, work = list(rollout), _forward(policy, trees, settings.prompts)
     if settings.beta:
         rounded = shapes.weights(lambda: in_compute_dtype(model, _zeros(policy.variables)), model.mesh)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import jax
@@ -50,9 +51,10 @@ def cross_entropy(logprobs: PerToken, mask: TokenMask) -> dict[str, Mean]:
 
 @dataclasses.dataclass(frozen=True)
 class PolicyLoss:
-    """-min(ratio * A, clip(ratio, 1 - clip_low, 1 + clip_high) * A) + beta * k3, with ratio = p / p_old.
+    """-w * min(ratio * A, clip(ratio, 1 - clip_low, 1 + clip_high) * A) + beta * k3, with ratio = p / p_old.
 
     The settings span GRPO (arXiv 2402.03300), DAPO (2503.14476), Dr. GRPO (2503.20783) and GSPO (2507.18071).
+    w = min(p_old / p_sampler, max_importance_weight) is a truncated importance weight, or 1 without p_sampler.
     """
 
     max_new_tokens: int
@@ -61,6 +63,7 @@ class PolicyLoss:
     clip_high: float = 0.2
     ratio: Literal["token", "sequence"] = "token"
     average: Literal["sequence", "token", "budget"] = "sequence"  # budget: a sequence's sum over max_new_tokens
+    max_importance_weight: float | None = None
 
     def __call__(
         self,
@@ -69,6 +72,7 @@ class PolicyLoss:
         advantages: Float[Array, "sequences"],
         old: PerToken,
         reference: PerToken | None = None,
+        sampled: PerToken | None = None,
     ) -> dict[str, Mean]:
         """`old` is NaN where the weights have not changed since sampling: there the ratio is exactly 1."""
         old = jnp.where(jnp.isnan(old), jax.lax.stop_gradient(logprobs), old)
@@ -80,11 +84,21 @@ class PolicyLoss:
         clipped = jnp.clip(ratio, 1 - self.clip_low, 1 + self.clip_high) * advantages[:, None]
         loss = -jnp.minimum(plain, clipped)
         means = {"clipped": token_mean(clipped < plain, mask)}
+        if sampled is not None:
+            gap = jnp.where(mask & jnp.isfinite(sampled), old - sampled, 0)
+            uncapped = jnp.exp(jnp.minimum(gap, MAX_LOG_RATIO))
+            weights = jnp.clip(uncapped, max=self.max_importance_weight)
+            loss *= weights
+            means["capped_weights"] = token_mean(weights < uncapped, mask)
         if reference is not None:
             kl = k3(logprobs, reference, mask)
             loss += self.beta * kl
             means["kl"] = token_mean(kl, mask)
         return means | {"loss": self._average(loss, mask)}
+
+    def count(self, lengths: Sequence[int]) -> int:
+        """What sequences with so many tokens to learn from add to the loss's denominator."""
+        return sum(lengths) if self.average == "token" else sum(length > 0 for length in lengths)
 
     def _average(self, loss: PerToken, mask: TokenMask) -> Mean:
         sequences = mask.any(-1).sum(dtype=jnp.float32)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.sharding import Mesh
 from jaxtyping import Array, PyTree
@@ -86,7 +87,7 @@ def gradient(
         jax.block_until_ready(batch_means)  # queued micro-batches would each hold their working memory
         means.append(batch_means)
         outputs.append(output)
-    return grads, jax.tree.map(lambda *parts: sum(parts), *means), outputs
+    return grads, jax.tree.map(lambda *parts: sum(parts), *means) if means else {}, outputs
 
 
 def update(
@@ -97,13 +98,18 @@ def update(
     frozen: Variables,
     opt_state: optax.OptState,
     batches: Sequence[PyTree],
+    skipped: int = 0,
 ) -> tuple[Variables, optax.OptState, dict[str, float], list[PyTree]]:
-    """One step. It consumes `weights` and `opt_state`: their buffers are reused."""
+    """One step. It consumes `weights` and `opt_state`: their buffers are reused.
+
+    `skipped` joins the loss's count: terms that are not in `batches`, since they and their gradients are 0.
+    """
     grads, means, outputs = gradient(model, objective, weights, frozen, batches)
-    apply = applier(weights, opt_state)
-    weights, opt_state, norm = apply(optimizer, weights, opt_state, grads, means["loss"].weight)
-    metrics = {name: float(mean.value) for name, mean in means.items()} | {"grad_norm": float(norm)}
-    return weights, opt_state, metrics, outputs
+    total, count = np.array(means.pop("loss", (0, 0)), np.float32)
+    count += skipped
+    weights, opt_state, norm = applier(weights, opt_state)(optimizer, weights, opt_state, grads, count)
+    metrics = {name: float(mean.value) for name, mean in means.items()}
+    return weights, opt_state, metrics | {"loss": float(total / max(count, 1)), "grad_norm": float(norm)}, outputs
 
 
 @functools.partial(jax.jit, static_argnames=("model", "objective"), donate_argnames="grads")

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float
 
 from socialjax.engine.choice import SamplerSettings
 from socialjax.engine.generate import Completion
-from socialjax.model.decoder import Variables, in_compute_dtype
+from socialjax.model.decoder import Decoder, Variables, in_compute_dtype
 from socialjax.model.padding import pad
 from socialjax.model.policy import Policy
 from socialjax.rl.losses import PolicyLoss
@@ -55,6 +55,7 @@ class GrpoSettings:
     updates: int = 1  # passes over each rollout
     resample_rounds: int = 3  # DAPO's further rollouts to replace flat groups, at most
     shuffle_rewards: bool = False  # a control: whatever improves with this on was not taught by the reward
+    max_importance_weight: float | None = None  # None leaves the sampler's rounding uncorrected
 
     def __post_init__(self) -> None:
         require_one_of(VARIANTS, "grpo.variant", self.variant)
@@ -62,6 +63,8 @@ class GrpoSettings:
         require_at_least(0, "grpo.", **self._clips())
         require_at_least(1, "grpo.", prompts=self.prompts, micro_batch=self.micro_batch, updates=self.updates)
         require_at_least(2, "grpo.", group_size=self.group_size)
+        if self.max_importance_weight is not None:
+            require_at_least(1, "grpo.", max_importance_weight=self.max_importance_weight)
 
     @property
     def rounds(self) -> int:
@@ -71,8 +74,13 @@ class GrpoSettings:
     def normalizes(self) -> bool:
         return self.variant != "dr_grpo"
 
+    def weighs_importance(self, model: Decoder) -> bool:
+        """In float32 the sampler and the learner agree too closely for it to matter."""
+        return self.max_importance_weight is not None and model.dtype == jnp.bfloat16
+
     def loss(self, max_new_tokens: int) -> PolicyLoss:
-        return PolicyLoss(max_new_tokens, self.beta, **VARIANTS[self.variant] | self._clips())
+        options = VARIANTS[self.variant] | self._clips()
+        return PolicyLoss(max_new_tokens, self.beta, max_importance_weight=self.max_importance_weight, **options)
 
     def _clips(self) -> dict[str, Any]:
         clips = {"clip_low": self.clip_low, "clip_high": self.clip_high}
@@ -81,6 +89,7 @@ class GrpoSettings:
 
 # (policy, step, round) -> `prompts` scored groups. Rounds after 0 replace flat groups and should bring other prompts.
 Rollout = Callable[[Policy, int, int, Stopwatch], list[Group]]
+Advantages = Mapping[int, Float[np.ndarray, "sample"]]  # by the `id()` of each group
 
 
 def reinforce(
@@ -109,7 +118,7 @@ def reinforce(
             groups = [group.shuffled(rng) for group in groups]
         metrics = learn(learner, reference, groups, settings, sampler, stopwatch) | describe(sampled)
         passes = settings.updates * (2 + ("params" in policy.trainable)) + bool(settings.beta)
-        metrics |= speed(learner.policy, passes, sampled, groups, stopwatch)
+        metrics |= speed(learner.policy, passes, sampled, _passed_and_skipped(groups, settings.beta)[0], stopwatch)
         used = dict(zip(kept, _used_advantages(groups, settings.normalizes), strict=True))
         write_lines(step_file(workspace.folder, step), _lines(sampled, used, learner.policy.chat.decode))
         _warn_if_stuck(flat_steps, metrics)
@@ -133,14 +142,20 @@ def learn(
     sampler: SamplerSettings,
     stopwatch: Stopwatch,
 ) -> Metrics:
-    """The updates of one rollout. Returns their mean metrics."""
-    model = learner.policy.model
-    groups = sorted(groups, key=lambda group: len(group.prompt))  # less padding
-    slices, size = micro_batches(len(groups), settings.micro_batch, model)
+    """The updates of one rollout. Returns their mean metrics, which but for the loss are of the trees passed."""
+    model, loss = learner.policy.model, settings.loss(sampler.max_new_tokens)
+    # From all groups, so that no shape depends on how many are flat.
+    _, size = micro_batches(len(groups), settings.micro_batch, model)
+    advantages = _advantages(groups, settings.normalizes)
+    passed, skipped = _passed_and_skipped(groups, settings.beta)
+    count = loss.count([length for group in depth_first(skipped) for length in _learned_lengths(group)])
+    passed.sort(key=lambda group: len(group.prompt))  # less padding
     batches, expected = [], []
-    for part in slices:
-        trees, advantages, (sampled, mask) = _leaves(groups[part], size, settings.normalizes)
-        arguments = {"advantages": advantages, "old": np.full(mask.shape, np.nan, np.float32)}
+    for start in range(0, len(passed), size):
+        trees, by_leaf, (sampled, mask) = _leaves(passed[start : start + size], size, advantages)
+        arguments = {"advantages": by_leaf, "old": np.full(mask.shape, np.nan, np.float32)}
+        if settings.weighs_importance(model):
+            arguments["sampled"] = sampled
         batches.append(put_batch((trees, arguments), model.mesh))
         expected.append((sampled, mask))
     if reference is not None:
@@ -149,28 +164,37 @@ def learn(
                 logprobs, _ = leaf_logprobs(model, reference, trees, sampler.temperature)
                 arguments["reference"] = logprobs.block_until_ready()
 
-    objective = TokenObjective(settings.loss(sampler.max_new_tokens), sampler.temperature)
+    objective = TokenObjective(loss, sampler.temperature)
     with stopwatch("update"):
-        first, old = learner.update(objective, batches)
+        first, old = learner.update(objective, batches, count)
         # The first update's own log-probabilities are those of the sampling policy: no separate pass is needed.
         old = fetch(old)
         for (_, arguments), logprobs in zip(batches, old, strict=True):
             arguments["old"] = put_batch(logprobs, model.mesh)
-        updates = [first, *(learner.update(objective, batches)[0] for _ in range(settings.updates - 1))]
+        updates = [first, *(learner.update(objective, batches, count)[0] for _ in range(settings.updates - 1))]
     gaps = [abs(ours - theirs)[mask] for ours, (theirs, mask) in zip(old, expected, strict=True)]
     metrics = {name: float(np.mean([update[name] for update in updates])) for name in first}
-    return metrics | {"sampler_gap": finite_mean(np.concatenate(gaps))}
+    return metrics | ({"sampler_gap": finite_mean(np.concatenate(gaps))} if gaps else {})
+
+
+def _passed_and_skipped(trees: Sequence[Group], beta: float) -> tuple[list[Group], list[Group]]:
+    """Without the KL, a flat tree has no gradient. That of a diverged model is passed, so that the loss shows it."""
+    passed, skipped = list[Group](), list[Group]()
+    for tree in trees:
+        finite = (np.isfinite(one.logprobs).all() for group in depth_first([tree]) for one in group.completions)
+        (skipped if not beta and tree.flat and all(finite) else passed).append(tree)
+    return passed, skipped
 
 
 def _leaves(
-    groups: Sequence[Group], size: int, normalize: bool
+    groups: Sequence[Group], size: int, advantages: Advantages
 ) -> tuple[
     Trees, Float[np.ndarray, "leaves"], tuple[Float[np.ndarray, "leaves time"], Bool[np.ndarray, "leaves time"]]
 ]:
     """`size` trees, and for each of their leaves the advantage, the sampler's log-probabilities and their mask."""
     levels = by_depth(groups)
     nothing = Completion([], [], False)  # for a sample without a reward: an empty leaf, which no loss counts
-    tokens, advantages, logprobs, learned = [], [], [], []
+    tokens, by_leaf, logprobs, learned = [], [], [], []
     for level in levels:
         if len({(len(group.completions), len(group.rewards), len(group.branches)) for group in level}) > 1:
             raise UserError(
@@ -183,12 +207,18 @@ def _leaves(
         tokens.append([[completion.tokens for completion in group] for group in scored])
         logprobs += [completion.logprobs for group in scored for completion in group] + [[]] * filler
         learned += [mask for group in level for mask in _loss_masks(group)] + [[]] * filler
-        advantages += [*advantages_of(level, normalize), np.zeros(filler)]
+        by_leaf += [*(advantages[id(group)] for group in level), np.zeros(filler)]
     trees = make_branched_trees([[group.prompt for group in level] for level in levels], tokens, size)
     if any(group.masks is not None for level in levels for group in level):
         learned = [mask[: len(scores)] for mask, scores in zip(learned, logprobs, strict=True)]
         trees = dataclasses.replace(trees, loss_mask=pad(learned, len(learned), bool)[0])  # type: ignore[arg-type]
-    return trees, np.concatenate(advantages, dtype=np.float32), pad(logprobs, len(logprobs), np.float32)
+    return trees, np.concatenate(by_leaf, dtype=np.float32), pad(logprobs, len(logprobs), np.float32)
+
+
+def _learned_lengths(group: Group) -> list[int]:
+    return [
+        int(sum(mask)) for mask, reward in zip(_loss_masks(group), group.rewards, strict=True) if np.isfinite(reward)
+    ]
 
 
 def _loss_masks(group: Group) -> Sequence[Sequence[bool]]:
@@ -198,14 +228,21 @@ def _loss_masks(group: Group) -> Sequence[Sequence[bool]]:
     return every if group.masks is None else group.masks
 
 
-def _used_advantages(trees: Sequence[Group], normalize: bool) -> list[list[Float[np.ndarray, "sample"]]]:
-    """For each tree's groups, depth first. NaN for a sample that no loss counts."""
-    used = {
-        id(group): np.where(np.isfinite(group.rewards), advantages, np.nan)
+def _advantages(trees: Sequence[Group], normalize: bool) -> Advantages:
+    return {
+        id(group): advantages
         for level in by_depth(trees)
         for group, advantages in zip(level, advantages_of(level, normalize), strict=True)
     }
-    return [[used[id(group)] for group in depth_first([tree])] for tree in trees]
+
+
+def _used_advantages(trees: Sequence[Group], normalize: bool) -> list[list[Float[np.ndarray, "sample"]]]:
+    """For each tree's groups, depth first. NaN for a sample that no loss counts."""
+    advantages = _advantages(trees, normalize)
+    return [
+        [np.where(np.isfinite(group.rewards), advantages[id(group)], np.nan) for group in depth_first([tree])]
+        for tree in trees
+    ]
 
 
 def _lines(

@@ -29,20 +29,28 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("variant", TRL_SETTINGS)
-def test_loss_and_gradient_agree_with_trl(folder, tmp_path, variant):
+@pytest.mark.parametrize(("variant", "cap"), [*((name, None) for name in TRL_SETTINGS), ("grpo", 1.3), ("gspo", 1.3)])
+def test_loss_and_gradient_agree_with_trl(folder, tmp_path, variant, cap):
     prompts, groups, advantages = ragged_groups()
     trees = make_trees(prompts, groups, len(prompts))
     mask = trees.masks[-1]
     # Scattered around the random model's -5.6, so that some ratios are clipped and some are not.
-    old, reference = np.random.default_rng(0).normal(-5.6, 0.3, (2, *mask.shape)).astype(np.float32)
+    old, reference, sampled = np.random.default_rng(0).normal(-5.6, 0.3, (3, *mask.shape)).astype(np.float32)
+    sampled[0, 0] = np.nan
 
     model, params = socialjax.model.load(folder)
-    loss = GrpoSettings(1, 3, GROUP, 3, Optimizer(0.1), 0.04, variant).loss(max_new_tokens=16)
-    batch = trees, {"advantages": advantages.ravel(), "old": old, "reference": reference}
+    loss = GrpoSettings(1, 3, GROUP, 3, Optimizer(0.1), 0.04, variant, max_importance_weight=cap).loss(
+        max_new_tokens=16
+    )
+    batch = (
+        trees,
+        {"advantages": advantages.ravel(), "old": old, "reference": reference, "sampled": sampled if cap else None},
+    )
     grads, means, _ = gradient(model, TokenObjective(loss, temperature=0.7), {"params": params}, {}, [batch])
     grads = jax.tree.map(lambda grad: grad / means["loss"].weight, grads["params"])
     assert 0.05 < means["clipped"].value < 0.95
+    if cap:
+        assert 0.1 < means["capped_weights"].value == pytest.approx((old - sampled > np.log(cap))[mask].mean())
 
     config = trl.GRPOConfig(
         str(tmp_path),
@@ -52,6 +60,8 @@ def test_loss_and_gradient_agree_with_trl(folder, tmp_path, variant):
         beta=0.04,
         temperature=0.7,
         use_bias_correction_kl=False,
+        vllm_importance_sampling_mode="token_truncate",
+        vllm_importance_sampling_clip_max=1.3,
         use_cpu=True,
         bf16=False,
         gradient_checkpointing=False,
@@ -61,6 +71,7 @@ def test_loss_and_gradient_agree_with_trl(folder, tmp_path, variant):
     data = datasets.Dataset.from_dict({"prompt": ["?"] * 3})
     trainer = trl.GRPOTrainer(str(folder), lambda completions, **_: [0.0] * len(completions), config, data)
     trainer.current_gradient_accumulation_steps = 1
+    trainer.use_vllm = bool(cap)  # which its loss asks before it corrects
     prompt_ids = np.repeat([[0] * (16 - len(prompt)) + prompt for prompt in prompts], GROUP, axis=0)
     inputs = {
         "prompt_ids": prompt_ids,
@@ -69,6 +80,7 @@ def test_loss_and_gradient_agree_with_trl(folder, tmp_path, variant):
         "completion_mask": mask.astype(np.int64),
         "advantages": advantages.ravel(),
         "old_per_token_logps": old,
+        "sampling_per_token_logps": sampled,
         "ref_per_token_logps": reference,
         "num_items_in_batch": mask.sum(),
     }

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +11,11 @@ import pytest
 
 from socialjax.engine.choice import SamplerSettings
 from socialjax.engine.generate import generate
+from socialjax.engine.generate import Completion
 from socialjax.model import lora
 from socialjax.model.policy import Policy
-from socialjax.rl.update import Optimizer
+from socialjax.rl import update
+from socialjax.rl.update import Optimizer, accumulate
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_lines, write_lines
 from socialjax.runtime.metrics import Stopwatch
@@ -96,6 +99,86 @@ def test_a_sample_without_a_reward_is_as_if_never_drawn():
     absent = [dataclasses.replace(g, rewards=g.rewards[:3], completions=g.completions[:3]) for g in groups]
     assert grad_norm(missing) == pytest.approx(grad_norm(absent), rel=1e-5)
     assert grad_norm(missing) != pytest.approx(grad_norm(groups), rel=1e-2)
+
+
+def made_up_trees(flat):
+    """A branched tree for each entry of `flat`, with loss masks and a missing reward."""
+    rng = np.random.default_rng(0)
+
+    def group(prompt, is_flat, branches=()):
+        samples = [rng.integers(3, 64, rng.integers(1, 9)).tolist() for _ in range(4)]
+        completions = [Completion(tokens, [-4.0] * len(tokens), False) for tokens in samples]
+        rewards = np.array([1, 1, 1 if is_flat else 0, np.nan])
+        masks = [rng.random(len(tokens)) < 0.5 for tokens in samples]
+        return Group("", prompt, completions, rewards, {}, branches=branches, masks=masks)
+
+    return [group([3, 4 + row], True, [group([3, 4 + row, 5], is_flat)]) for row, is_flat in enumerate(flat)]
+
+
+def learn_from(learner, groups, **changes):
+    return learn(learner, None, groups, dataclasses.replace(SETTINGS, beta=0, **changes), SAMPLER, Stopwatch())
+
+
+@pytest.mark.parametrize("variant", ["grpo", "dapo", "dr_grpo"])
+def test_without_the_kl_flat_trees_are_not_passed_but_still_counted(monkeypatch, variant):
+    def two_steps():
+        learner, passes = Learner(new_policy(), SETTINGS.optimizer), mock.Mock(wraps=accumulate)
+        monkeypatch.setattr(update, "accumulate", passes)
+        steps = [[True, False, True, True, False, False], [True] * 6]
+        metrics = [learn_from(learner, made_up_trees(flat), variant=variant, updates=2) for flat in steps]
+        return passes.call_count, metrics, (learner.policy.variables, learner.opt_state)
+
+    passes, metrics, state = two_steps()
+    monkeypatch.setattr(Group, "flat", False)
+    all_passes, all_metrics, all_state = two_steps()
+    assert (passes, all_passes) == (4, 12)
+    assert metrics[0]["grad_norm"] > 0.01 and metrics[1] == {"loss": 0, "grad_norm": 0}
+    for name in ("loss", "grad_norm"):
+        assert metrics[0][name] == pytest.approx(all_metrics[0][name], rel=1e-4)
+    jax.tree.map(lambda ours, plain: np.testing.assert_allclose(ours, plain, atol=2e-4), state, all_state)
+
+
+def test_the_number_of_flat_trees_compiles_nothing(caplog):
+    learner = Learner(new_policy(), SETTINGS.optimizer)
+    learn_from(learner, made_up_trees([False] * 4))
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        for flat in range(1, 5):
+            learn_from(learner, made_up_trees([row < flat for row in range(4)]))
+    assert "Compiling" not in caplog.text
+
+
+def test_a_flat_step_is_logged_without_the_work_and_metrics_of_a_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(grpo, "speed", speed := mock.Mock(wraps=grpo.speed))
+    _, (metrics,) = train(tmp_path, collect=lambda *args: rollout(*args, reward=lambda _: 1), steps=1, beta=0)
+    assert metrics["loss"] == 0 and not {"entropy", "clipped", "sampler_gap"} & set(metrics)
+    assert [len(groups) for groups in speed.call_args.args[2:4]] == [2, 0]
+
+
+def test_a_diverged_model_stops_the_run_also_if_all_its_groups_are_flat(tmp_path):
+    broken = new_policy()
+    broken = broken.with_weights(jax.tree.map(lambda x: x * jnp.nan, broken.variables))
+    with pytest.raises(UserError, match="not finite at grpo step 1"):
+        train(tmp_path, broken, lambda *args: rollout(*args, reward=lambda _: 1), beta=0)
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [(jnp.float32, 1), (jnp.bfloat16, 2)])
+def test_importance_weights_apply_in_bfloat16_alone(dtype, factor):
+    def unlikely(group):
+        completions = [Completion(one.tokens, [-99.0] * len(one.tokens), False) for one in group.completions]
+        return dataclasses.replace(group, completions=completions)
+
+    def metrics(cap):
+        learner = Learner(Policy(*small_model(dtype=dtype), Digits()), SETTINGS.optimizer)
+        return learn_from(learner, [unlikely(made_up_trees([False])[0].branches[0])], max_importance_weight=cap)
+
+    plain, weighted = metrics(None), metrics(2.0)
+    assert weighted["grad_norm"] == factor * plain["grad_norm"] > 0
+    assert "capped_weights" not in plain and weighted.get("capped_weights") == (1 if factor == 2 else None)
+
+
+def test_a_cap_below_one_is_refused():
+    with pytest.raises(UserError, match="grpo.max_importance_weight"):
+        dataclasses.replace(SETTINGS, max_importance_weight=0.5)
 
 
 def test_ten_flat_steps_bring_a_warning(tmp_path, caplog):

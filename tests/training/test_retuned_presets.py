@@ -111,6 +111,7 @@ def test_every_preset_of_the_first_release_is_given_back_to_its_runs(tmp_path, m
         (tmp_path / name / "rollouts").mkdir()
         today = flatten(load_config(f"{method}:{name}", [], tmp_path / name).to_dict())
         assert {field: today[field] for field in fields} == fields
+        assert today["grpo.max_importance_weight"] is None
 
 
 def test_the_demo_of_the_first_release_goes_on_under_the_preset_demo(tmp_path):
