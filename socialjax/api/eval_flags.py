@@ -1,11 +1,24 @@
 """The flags of `socialjax eval`, which are also the keywords of `socialjax.evaluate`."""
 
 import argparse
+import functools
+import sys
+from typing import Any
 
 from socialjax.api import roles
 from socialjax.runtime import server
 
-FOR_QUESTIONS = ("mode", "shuffle_options", "tag", "instruction", "analyse", "distractors")
+FOR_QUESTIONS = (
+    "mode",
+    "shuffle_options",
+    "tag",
+    "instruction",
+    "analyse",
+    "distractors",
+    "shots",
+    "shots_from",
+    "votes",
+)
 FOR_DIALOGUES = (
     *(f"partner.{name}" for name in server.FIELDS),
     "max_turns",
@@ -14,10 +27,20 @@ FOR_DIALOGUES = (
 )
 
 
+class _Several(argparse.Action):
+    """As with any flag the last one counts, which here could pass for adding to the first."""
+
+    def __call__(self, _parser: Any, args: argparse.Namespace, values: Any, flag: Any = None, /) -> None:
+        if getattr(args, self.dest) not in (None, values):
+            print(f"warning: Only the last {flag} counts. For several, write {flag} FIRST SECOND.", file=sys.stderr)
+        setattr(args, self.dest, values)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", help="a hub name, a model folder, a run folder, script:NAME or, with --url, a server's model")
-    add("--data", required=True, help="a benchmark, generated stories or negotiations, a file or hf:NAME")
+    several = functools.partial(add, nargs="+", action=_Several)
+    several("--model", help="hub names, folders of models, runs or sweeps, script:NAME or, with --url, served models")
+    several("--data", required=True, help="benchmarks, generated stories or negotiations, files or hf:NAME")
     add("--workdir", required=True, help="where the records and results go")
     add("--limit", type=int, help="score a fixed sample of this many questions or scenarios")
     add("--step", help="of a run folder: a GRPO step, 0 for the warm start, or 'best' (default: the latest)")
@@ -49,6 +72,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shuffle_options", action="store_true", help="put each question's options in a random order")
     add("--tag", help="the reasoning tag (default: as trained, or thinking)")
     add("--instruction", help="the system message; {tag} stands for the tag")
+    add("--shots", type=int, metavar="K", help="put so many solved examples, drawn by --seed, before each question")
+    add("--shots_from", metavar="SOURCE", help="of the examples (default: the training split of --data)")
+    add("--votes", type=int, metavar="N", help="sample so many replies, and count the commonest answer")
     add("--analyse", action="store_true", help="option mentions, SIP stages and twins, with plots")
     add("--distractors", metavar="4,8,16", help="answer again with so many irrelevant sentences in each story")
 

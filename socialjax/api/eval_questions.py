@@ -9,40 +9,44 @@ from socialjax.api import opening, roles
 from socialjax.data.benchmarks import protocols
 from socialjax.data.questions import Question
 from socialjax.engine.choice import SamplerSettings
-from socialjax.envs.questions.prompting import INSTRUCTION, Prompting
+from socialjax.envs.questions import shots
+from socialjax.envs.questions.prompting import INSTRUCTION, Prompting, describe
 from socialjax.envs.questions.sources import load_questions
-from socialjax.evaluation import analyses, grading, responders, scoring, tables
+from socialjax.evaluation import analyses, grading, responders, scoring, tables, voting
 from socialjax.evaluation.saved_judge import SavedJudge
 from socialjax.evaluation.scoring import Record
 from socialjax.judges import Judge
 from socialjax.judges.roles import JudgeSettings
 from socialjax.model.policy import PolicySettings, load_policy
-from socialjax.runtime.errors import UserError
+from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.files import write_json
 from socialjax.runtime.mesh import announce_devices, make_mesh
 from socialjax.runtime.paths import AnyPath, as_path
 from socialjax.runtime.server import HARMLESS
 from socialjax.runtime.server_log import require_scores, servers_used
+from socialjax.training import digests
 from socialjax.training.examples import save_questions
 from socialjax.training.roles import judged_file
 from socialjax.training.saved import as_trained, load_trained, pinned_step
 
 _DEFAULTS = {"tag": "thinking", "instruction": None, "thinking": False, "max_new_tokens": 512, "temperature": 0.0}
+_MAY_CHANGE = ("analyse", "distractors", "shots_from", *HARMLESS)  # the examples are known by `shots_digest`
+
+
+def check(args: argparse.Namespace) -> None:
+    """Refuses what `evaluate` would before its first reply, and writes nothing."""
+    given = opening.given_flags(args)
+    _prepare(args)
+    opening.check_evaluation(args, given, _MAY_CHANGE)
 
 
 def evaluate(args: argparse.Namespace) -> None:
     given = opening.given_flags(args)
-    _resolve(args)
-    judging, counts = roles.judge_settings(args), _distractor_counts(args.distractors)
-    if judging and args.mode == "likelihood":
-        raise UserError("--mode=likelihood writes no reasoning to judge. Leave out --judge.model, or the mode.")
-    prompting = Prompting(args.tag, INSTRUCTION if args.instruction is None else args.instruction)
-    questions = _questions(args)
-    variants = {count: analyses.distract(questions, count) for count in counts}  # refused before any model loads
+    judging, prompting, questions, variants = _prepare(args)
     # Among open questions a judge has answers to mark, so it grades the stages only when asked to.
     marks_answers = any(question.is_open for question in questions)
     grades_stages = args.analyse or not marks_answers
-    with opening.open_evaluation(args, given, may_change=("analyse", "distractors", *HARMLESS)) as folder:
+    with opening.open_evaluation(args, given, _MAY_CHANGE) as folder:
         load = functools.cache(lambda: _responder(args, prompting, folder))  # a finished folder needs no model
         judge = _judge(judging, folder, args, make_room=load.cache_clear) if judging else None
 
@@ -54,6 +58,10 @@ def evaluate(args: argparse.Namespace) -> None:
         results = {"data": args.data, "protocol": args.protocol, "scores": scoring.summarise(records)}
         if judging and marks_answers:
             results["judge"] = judging.model
+        if args.shots:
+            results["shots"] = {"count": args.shots, "source": args.shots_from, "ids": [q.id for q in prompting.shots]}
+        if args.votes:
+            results["votes"] = voting.summarise(records, args.votes)
         save_questions(questions, folder)
         _save(results, folder)  # now, since an analysis may stop at a cap on calls
         require_scores(results["scores"]["accuracy"]["count"], folder)
@@ -61,7 +69,7 @@ def evaluate(args: argparse.Namespace) -> None:
             require_scores(sum(not record["failed"] for record in judged), folder)
         _require_room_to_answer(args, records)
         _print_scores(args, results["scores"], records)
-        if args.analyse or counts or (judge and grades_stages):
+        if args.analyse or variants or (judge and grades_stages):
             distracted = {count: answer(asked, f"distractors_{count}") for count, asked in variants.items()}
             if judging and judge and grades_stages:
                 grades = grading.by_judge(judge, judging.model, questions, records)
@@ -73,6 +81,45 @@ def evaluate(args: argparse.Namespace) -> None:
                 print(f"Plots are in {folder / 'plots'}")
             if grades.right:
                 require_scores(sum(right is not None for right in grades.right.values()), folder)
+
+
+def _prepare(
+    args: argparse.Namespace,
+) -> tuple[JudgeSettings | None, Prompting, Sequence[Question], dict[int, list[Question]]]:
+    """All that can be refused before a model loads. The last are the questions by their number of distractors."""
+    _resolve(args)
+    _check_votes(args)
+    judging, counts = roles.judge_settings(args), _distractor_counts(args.distractors)
+    if judging and args.mode == "likelihood":
+        raise UserError("--mode=likelihood writes no reasoning to judge. Leave out --judge.model, or the mode.")
+    prompting = Prompting(args.tag, INSTRUCTION if args.instruction is None else args.instruction, _shots(args))
+    questions = _questions(args)
+    return judging, prompting, questions, {count: analyses.distract(questions, count) for count in counts}
+
+
+def _check_votes(args: argparse.Namespace) -> None:
+    if args.votes in (None, 1):
+        args.votes = None  # one spelling, so that either resumes the other
+        return
+    require_at_least(1, "--", votes=args.votes)
+    if args.mode == "likelihood":
+        raise UserError("--mode=likelihood samples nothing to vote on. Leave out --votes, or the mode.")
+    if not args.temperature:
+        raise UserError("At temperature 0 all votes would be the same. Add --temperature=0.7, or leave out --votes.")
+
+
+def _shots(args: argparse.Namespace) -> tuple[Question, ...]:
+    """Notes their source and a digest of them among the flags, which a resume and a report compare."""
+    if not args.shots:
+        if args.shots is None and args.shots_from:
+            raise UserError("--shots_from needs --shots, the number of examples.")
+        args.shots = args.shots_from = None
+        return ()
+    require_at_least(0, "--", shots=args.shots)
+    args.shots_from = args.shots_from or shots.usual_source(args.data)
+    chosen = shots.choose(args.shots_from, args.data, args.shots, args.seed)
+    args.shots_digest = digests.of_values([(describe(q), sorted(q.gold), q.reasoning) for q in chosen])[:16]
+    return chosen
 
 
 def _questions(args: argparse.Namespace) -> Sequence[Question]:
@@ -108,6 +155,7 @@ def _save(results: dict[str, Any], folder: AnyPath) -> list[AnyPath]:
 
 def _print_scores(args: argparse.Namespace, summary: dict[str, Any], records: Sequence[Record]) -> None:
     name = f"{args.model}, step {args.step}" if args.step else args.model
+    name += "".join(f", {flag}={count}" for flag in ("shots", "votes") if (count := getattr(args, flag)))
     tables.print_scores(args.data, {name: summary}, tables.RATES if args.mode == "generate" else ["accuracy"])
     if len(summary["by_category"]) > 1:
         tables.print_categories(summary["by_category"])
@@ -163,9 +211,9 @@ def _judge(settings: JudgeSettings, folder: AnyPath, args: argparse.Namespace, m
 
 
 def _responder(args: argparse.Namespace, prompting: Prompting, workdir: AnyPath) -> responders.Responder:
-    sampler = SamplerSettings(args.max_new_tokens, args.temperature)
+    sampler, votes = SamplerSettings(args.max_new_tokens, args.temperature), args.votes or 1
     if server := roles.server(args):
-        return responders.by_server(server.open(workdir), prompting, sampler, args.seed)
+        return responders.by_server(server.open(workdir), prompting, sampler, args.seed, votes)
     mesh = make_mesh(args.tp)
     announce_devices(mesh)
     if args.step:
@@ -173,5 +221,5 @@ def _responder(args: argparse.Namespace, prompting: Prompting, workdir: AnyPath)
     else:
         policy = load_policy(args.model, PolicySettings(args.dtype, args.thinking), mesh)
     if args.mode == "likelihood":
-        return responders.by_likelihood(policy, args.batch_size)
-    return responders.by_generation(policy, prompting, sampler, args.batch_size, args.seed)
+        return responders.by_likelihood(policy, args.batch_size, prompting.shots)
+    return responders.by_generation(policy, prompting, sampler, args.batch_size, args.seed, votes)

@@ -9,7 +9,7 @@ from socialjax.api import eval_flags
 from socialjax.runtime import server
 from socialjax.runtime.mesh import describe_devices
 from socialjax.runtime.paths import AnyPath, as_path
-from socialjax.runtime.run_folder import is_run, open_run, read_config
+from socialjax.runtime.run_folder import check_resumable, is_run, open_run, read_config
 from socialjax.training import inputs
 from socialjax.training.saved import last_written
 
@@ -29,10 +29,18 @@ def open_evaluation(
     args: argparse.Namespace, given: Mapping[str, Any], may_change: Collection[str] = ()
 ) -> Iterator[AnyPath]:
     """Stores the flags and a digest of each input. A flag that is newer than the folder counts if it is `given`."""
-    config = inputs.with_digests({name: value for name, value in vars(args).items() if name not in _NOT_SETTINGS})
-    config |= _times_of_weights(as_path(args.workdir), config)
-    with open_run(args.workdir, config, describe_devices(), [*_MAY_CHANGE, *may_change], given) as folder:
+    with open_run(args.workdir, _config(args), describe_devices(), [*_MAY_CHANGE, *may_change], given) as folder:
         yield folder
+
+
+def check_evaluation(args: argparse.Namespace, given: Mapping[str, Any], may_change: Collection[str] = ()) -> None:
+    """Refuses what `open_evaluation` would, and writes nothing."""
+    check_resumable(as_path(args.workdir), _config(args), [*_MAY_CHANGE, *may_change], given)
+
+
+def _config(args: argparse.Namespace) -> dict[str, Any]:
+    config = inputs.with_digests({name: value for name, value in vars(args).items() if name not in _NOT_SETTINGS})
+    return config | _times_of_weights(as_path(args.workdir), config)
 
 
 def _times_of_weights(folder: AnyPath, config: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import os
 from typing import Any
 
 from socialjax.report.runs import latest
+from socialjax.runtime import table_folder
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, read_lines
 from socialjax.runtime.paths import as_path
-from socialjax.runtime.run_folder import read_config
+from socialjax.runtime.run_folder import is_run, read_config
 
 
 class Run(os.PathLike[str]):
@@ -15,7 +16,8 @@ class Run(os.PathLike[str]):
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = as_path(os.fspath(folder))
-        read_config(self.folder)
+        self._is_table = table_folder.is_table(self.folder)
+        (table_folder.read_table if self._is_table else read_config)(self.folder)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -27,7 +29,7 @@ class Run(os.PathLike[str]):
 
     @property
     def config(self) -> dict[str, Any]:
-        return read_config(self.folder)
+        return read_json(self.folder / table_folder.FILE) if self._is_table else read_config(self.folder)
 
     @property
     def results(self) -> dict[str, Any]:
@@ -49,6 +51,14 @@ class Run(os.PathLike[str]):
     @property
     def records(self) -> list[dict[str, Any]]:
         """A record for each question or episode of each evaluation."""
+        if self._is_table:
+            table = table_folder.read_table(self.folder)
+            return [
+                {"variant": row, "benchmark": benchmark, "seed": seed, **record}
+                for row, benchmark, seed in table.cells()
+                if is_run(cell := table.cell(row, benchmark, seed))
+                for record in Run(cell).records
+            ]
         if "method" in self.config:
             files = sorted(self.folder.glob("evals/*.jsonl"))
         else:

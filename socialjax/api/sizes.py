@@ -11,7 +11,7 @@ from socialjax.runtime.errors import UserError
 _LIMITS = {
     **dict.fromkeys(("seed", "max_calls", "process_id"), math.inf),
     **dict.fromkeys(("layers", "heads"), 256),
-    **dict.fromkeys(("max_turns", "updates", "resample_rounds", "attempts", "seeds", "jobs"), 1000),
+    **dict.fromkeys(("max_turns", "updates", "resample_rounds", "attempts", "seeds", "jobs", "shots", "votes"), 1000),
     **dict.fromkeys(("group_size", "responses", "rollouts", "samples", "concurrency", "lora_rank", "tp"), 4096),
     "width": 16_384,
     **dict.fromkeys(("*batch*", "prompts"), 65_536),

@@ -10,7 +10,7 @@ from socialjax.data.benchmarks.protocols import AuthorsQuestion
 from socialjax.data.questions import LETTERS, Question
 from socialjax.engine.choice import SamplerSettings
 from socialjax.engine.generate import generate
-from socialjax.envs.questions.prompting import Prompting
+from socialjax.envs.questions.prompting import Prompting, after_examples
 from socialjax.model.padding import round_up
 from socialjax.model.policy import Policy
 from socialjax.rl.trees import leaf_logprobs, make_trees
@@ -18,6 +18,7 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.http import ChatClient
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 from socialjax.runtime.replies import Reply, Request
+from socialjax.runtime.seeds import seed_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,13 +28,18 @@ class Response:
     tokens: int | None = None
     thought: str = ""  # a server's reasoning field
     served: bool = False  # so the prompt's template is unknown
+    others: tuple["Response", ...] = ()  # further samples, for a majority vote
 
 
 Responder = Callable[[Sequence[Question]], Sequence[Response | None]]  # None is a failure, not a wrong answer
 
 
+def together(samples: Sequence[Response]) -> Response:
+    return dataclasses.replace(samples[0], others=tuple(samples[1:]))
+
+
 def by_generation(
-    policy: Policy, prompting: Prompting, settings: SamplerSettings, batch_size: int, seed: int
+    policy: Policy, prompting: Prompting, settings: SamplerSettings, batch_size: int, seed: int, votes: int = 1
 ) -> Responder:
     chat, opening = policy.chat, prompting.opening(policy.chat)
 
@@ -41,29 +47,35 @@ def by_generation(
         prompts = [chat.prompt(prompting.messages(question)) for question in questions]
         identities = [(seed, "eval", question.id) for question in questions]
         groups = generate(
-            policy.model, policy.variables, prompts, identities, settings, chat.end_ids, batch_size=batch_size
+            policy.model,
+            policy.variables,
+            prompts,
+            identities,
+            settings,
+            chat.end_ids,
+            group_size=votes,
+            batch_size=batch_size,
         )
         return [
-            Response(opening + chat.decode(completion.tokens), completion.truncated, len(completion.tokens))
-            for (completion,) in groups
+            together([Response(opening + chat.decode(one.tokens), one.truncated, len(one.tokens)) for one in group])
+            for group in groups
         ]
 
     return respond
 
 
-def by_likelihood(policy: Policy, batch_size: int) -> Responder:
+def by_likelihood(policy: Policy, batch_size: int, shots: Sequence[Question] = ()) -> Responder:
     """Picks the option whose text is likeliest per token as the reply. The options are not shown, so order is moot.
 
     A question with several right options cannot be answered this way, and counts as failed.
     """
     chat, model = policy.chat, policy.model
+    solved = [(_without_options(shot), _right_text(shot)) for shot in shots]
 
     def respond(questions: Sequence[Question]) -> list[Response | None]:
         check_rankable(questions)
         width = max(len(question.options) for question in questions)
-        prompts = [
-            chat.direct_prompt([{"role": "user", "content": f"{q.story}\n{q.question}".strip()}]) for q in questions
-        ]
+        prompts = [chat.direct_prompt(after_examples(solved, _without_options(question))) for question in questions]
         options = [[*map(chat.encode, q.options), *[[]] * (width - len(q.options))] for q in questions]
         trees = make_trees(prompts, options, round_up(batch_size, batch_shards(model.mesh)))
         logprobs, _ = fetch(leaf_logprobs(model, policy.variables, put_batch(trees, model.mesh), 1.0))
@@ -77,17 +89,31 @@ def by_likelihood(policy: Policy, batch_size: int) -> Responder:
     return respond
 
 
+def _without_options(question: Question) -> str:
+    return f"{question.story}\n{question.question}".strip()
+
+
+def _right_text(question: Question) -> str:
+    if question.is_open:
+        return min(question.gold)
+    return ", ".join(question.options[LETTERS.index(letter)] for letter in sorted(question.gold))
+
+
 def check_rankable(questions: Sequence[Question]) -> None:
     for question in questions:
         if question.is_open:
             raise UserError(f"Question {question.id} has no options for --mode=likelihood to rank. Leave the mode out.")
 
 
-def by_server(client: ChatClient, prompting: Prompting, settings: SamplerSettings, seed: int) -> Responder:
-    def request(question: Question) -> Request:
+def by_server(
+    client: ChatClient, prompting: Prompting, settings: SamplerSettings, seed: int, votes: int = 1
+) -> Responder:
+    def request(question: Question, number: int) -> Request:
         # Two shuffles of a question may be alike, and each must still cast a vote of its own.
-        votes = isinstance(question, AuthorsQuestion) and question.vote_on
-        sample = zlib.crc32(f"{seed}/{question.id}".encode()) if votes else seed
+        shuffle = isinstance(question, AuthorsQuestion) and question.vote_on
+        sample = zlib.crc32(f"{seed}/{question.id}".encode()) if shuffle else seed
+        if number:
+            sample = seed_of(sample, "vote", number)
         return Request(
             prompting.messages(question),
             settings.max_new_tokens,
@@ -98,11 +124,15 @@ def by_server(client: ChatClient, prompting: Prompting, settings: SamplerSetting
         )
 
     def respond(questions: Sequence[Question]) -> list[Response | None]:
-        return [
-            Response(reply.text, reply.truncated, reply.tokens, reply.reasoning, served=True)
-            if isinstance(reply, Reply)
-            else None
-            for reply in client.ask([request(question) for question in questions])
+        outcomes = client.ask([request(question, number) for question in questions for number in range(votes)])
+        groups = [
+            [
+                Response(reply.text, reply.truncated, reply.tokens, reply.reasoning, served=True)
+                for reply in outcomes[start : start + votes]
+                if isinstance(reply, Reply)
+            ]
+            for start in range(0, len(outcomes), votes)
         ]
+        return [together(group) if len(group) == votes else None for group in groups]
 
     return respond

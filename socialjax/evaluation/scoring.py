@@ -8,11 +8,11 @@ from typing import Any
 
 from socialjax.data.benchmarks.protocols import AuthorsQuestion
 from socialjax.data.questions import LETTERS, Question
-from socialjax.envs.questions.answers import is_right, read_answer, with_servers_opening
+from socialjax.envs.questions.answers import Reading, is_right, read_answer, with_servers_opening
 from socialjax.envs.questions.choices import same_text
 from socialjax.envs.questions.prompting import describe
-from socialjax.evaluation import answer_judging, intervals
-from socialjax.evaluation.responders import Responder, Response
+from socialjax.evaluation import answer_judging, intervals, voting
+from socialjax.evaluation.responders import Responder, Response, together
 from socialjax.judges import Judge
 from socialjax.runtime.files import read_lines, write_lines
 from socialjax.runtime.paths import AnyPath
@@ -144,10 +144,13 @@ def _record(question: Question, response: Response | None, tag: str) -> Record:
         record |= {"protocol": "authors", "vote_on": question.vote_on}
     if response is None:
         return record
-    text = response.text
-    if response.served and not response.thought:
-        text = with_servers_opening(question, text, tag, response.truncated)
-    reading = read_answer(question, text, tag, response.thought)
+    samples = [response, *response.others]
+    readings, winner = [_read(question, sample, tag) for sample in samples], 0
+    if response.others:
+        winner, record["tied"], record["unreadable"] = voting.vote(question, readings)
+        record["replies"] = [{name: x for name, x in vars(sample).items() if name != "others"} for sample in samples]
+    response, reading = samples[winner], readings[winner]
+    lengths = [sample.tokens for sample in samples if sample.tokens is not None]
     if record.get("vote_on"):
         record["vote"] = "".join(same_text(question.options[LETTERS.index(letter)]) for letter in reading.choice)
     if response.served:
@@ -159,13 +162,22 @@ def _record(question: Question, response: Response | None, tag: str) -> Record:
         "format": reading.well_formed,
         "no_answer": not (reading.answer if question.is_open else reading.choice),
         "truncated": response.truncated,
-        "tokens": response.tokens,
+        "tokens": sum(lengths) if len(lengths) == len(samples) else None,
         "reasoning": reading.reasoning,
         "text": response.text,
     }
 
 
+def _read(question: Question, response: Response, tag: str) -> Reading:
+    text = response.text
+    if response.served and not response.thought:
+        text = with_servers_opening(question, text, tag, response.truncated)
+    return read_answer(question, text, tag, response.thought)
+
+
 def _saved_response(record: Record) -> Response:
+    if "replies" in record:
+        return together([Response(**reply) for reply in record["replies"]])
     # The first release marked a server's reply only by not counting its tokens.
     served = "thought" in record or (record["tokens"] is None and "chance" not in record)
     return Response(record["text"], record["truncated"], record["tokens"], record.get("thought", ""), served)

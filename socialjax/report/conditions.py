@@ -36,6 +36,7 @@ def of_run(
         "credit": settings.get("credit"),
         "socialjax version": version,
         **_prompting(fields),
+        **_baselines(fields),
         **_inputs(fields),
         **_servers(fields, results.get("servers", {})),
         **of_items,
@@ -54,6 +55,13 @@ def _prompting(fields: Mapping[str, Any]) -> dict[str, Any]:
     if len(instruction) > _QUOTED:
         quoted = f"{instruction[:_QUOTED]!r}... {_short(instruction)}"
     return {"instruction": quoted, "reasoning tag": fields.get("prompt.tag", fields.get("tag"))}
+
+
+def _baselines(fields: Mapping[str, Any]) -> dict[str, Any]:
+    if "mode" not in fields and "prompt.instruction" not in fields:
+        return {}
+    shots = fields.get("shots") and f"{fields['shots']}-shot {_short(fields['shots_digest'])}"
+    return {"prompt": shots or "zero-shot", "number of votes": fields.get("votes") or 1}
 
 
 def _inputs(fields: Mapping[str, Any]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from socialjax.evaluation.intervals import Estimate
 from socialjax.report import partners
 from socialjax.report.comparison import Comparison
-from socialjax.report.layouts import LAYOUTS
+from socialjax.report.layouts import laid_out
 from socialjax.report.measures import Measure
 from socialjax.report.tables import scaled, tables
 from socialjax.runtime.text import printable
@@ -17,8 +17,8 @@ from socialjax.runtime.text import printable
 SUFFIXES = {"terminal": "txt", "markdown": "md", "csv": "csv", "latex": "tex"}  # of each format's file
 
 
-def written(comparison: Comparison, name: str) -> str:
-    return csv(comparison) if name == "csv" else LAYOUTS[name](tables(comparison))
+def written(comparison: Comparison, name: str, label: str | None = None) -> str:
+    return csv(comparison) if name == "csv" else laid_out(tables(comparison), name, label)
 
 
 def csv(comparison: Comparison) -> str:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import rich.box
 import rich.console
@@ -56,20 +56,26 @@ def markdown(tables: Sequence[Table]) -> str:
     return "\n\n".join(map(write, tables)) + "\n"
 
 
-def latex(tables: Sequence[Table]) -> str:
+def latex(tables: Sequence[Table], label: str | None = None) -> str:
     def escape(text: str) -> str:
         return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_LATEX)))
 
     def written(cell: Cell, table: Table) -> str:
         text = f"${cell.text}$" if cell.is_number else escape(cell.text)
         text += rf"\rlap{{\textsuperscript{{{escape(cell.mark)}}}}}" if cell.mark else ""
-        return rf"{text}\enspace{{\scriptsize ${cell.interval}$}}" if cell.interval and not table.brief else text
+        if not cell.interval or table.brief:
+            return text
+        interval = rf"{{\scriptsize ${cell.interval}$}}"
+        if table.stacked:
+            return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\{interval}\end{{tabular}}"
+        return rf"{text}\enspace{interval}"
 
-    def write(table: Table) -> str:
+    def write(table: Table, name: str) -> str:
         lines = [
             r"\begin{table}[t]",
             r"\centering\small",
             rf"\caption{{{escape(' '.join([f'{table.title}.', *table.notes]))}}}",
+            rf"\label{{{name}}}",
             rf"\begin{{tabular}}{{{''.join(_columns(table))}}}",
             r"\toprule",
             " & ".join(map(escape, table.header)) + r" \\",
@@ -81,7 +87,17 @@ def latex(tables: Sequence[Table]) -> str:
         ]
         return "\n".join(lines)
 
-    return "\n\n".join([r"% Needs \usepackage{booktabs}", *map(write, tables)]) + "\n"
+    return "\n\n".join([r"% Needs \usepackage{booktabs}", *map(write, tables, _labels(tables, label))]) + "\n"
+
+
+def _labels(tables: Sequence[Table], first: str | None) -> list[str]:
+    """From the titles. With `first`, the others begin with it, so that two reports can stand in one paper."""
+    labels = [first] if first else []
+    for table in tables[len(labels) :]:
+        words = "-".join(re.findall("[a-z0-9]+", table.title.lower()))
+        label = f"{first}-{words}" if first else f"tab:{words}"
+        labels.append(f"{label}-{len(labels) + 1}" if label in labels else label)
+    return labels
 
 
 def _joined(text: str, cell: Cell, table: Table) -> str:
@@ -94,4 +110,5 @@ def _columns(table: Table) -> list[str]:
     return [r"p{.35\linewidth}" if name == table.prose else "l" if name in labels else "r" for name in table.header]
 
 
-LAYOUTS: dict[str, Callable[[Sequence[Table]], str]] = {"terminal": terminal, "markdown": markdown, "latex": latex}
+def laid_out(tables: Sequence[Table], name: str, label: str | None = None) -> str:
+    return latex(tables, label) if name == "latex" else {"terminal": terminal, "markdown": markdown}[name](tables)

@@ -46,11 +46,18 @@ def show(*folders: str | os.PathLike[str]) -> _Shown:
 
 
 def in_this_process(*folders: str | os.PathLike[str]) -> _Shown:
-    from socialjax.report import formats
+    from socialjax.report import benchmark_tables, formats
+    from socialjax.report.benchmarks import main_table
     from socialjax.report.comparison import compare
     from socialjax.report.page import render
+    from socialjax.runtime.paths import as_path
+    from socialjax.runtime.table_folder import is_table
 
-    comparison = compare([os.fspath(folder) for folder in folders])
+    paths = [as_path(os.fspath(folder)) for folder in folders]
+    if any(map(is_table, paths)):
+        table = main_table(paths)
+        return _Shown(benchmark_tables.render(table, standalone=False), benchmark_tables.written(table, "terminal"))
+    comparison = compare(paths)
     return _Shown(render(comparison, "report.html"), formats.written(comparison, "terminal"))
 
 

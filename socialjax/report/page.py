@@ -52,10 +52,12 @@ def write_report(folder: str | AnyPath) -> None:
     hosts.on_first(write)
 
 
-def save(comparison: Comparison, folder: AnyPath, page_only: bool = False) -> None:
+def save(comparison: Comparison, folder: AnyPath, page_only: bool = False, label: str | None = None) -> None:
     texts = {"report.html": render(comparison, "page.html")}
     if not page_only:
-        texts |= {f"table.{suffix}": formats.written(comparison, name) for name, suffix in formats.SUFFIXES.items()}
+        texts |= {
+            f"table.{suffix}": formats.written(comparison, name, label) for name, suffix in formats.SUFFIXES.items()
+        }
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
     if not page_only:
         from socialjax.report.figure import comparison_png  # matplotlib's figures take a second to import

@@ -40,6 +40,7 @@ class Table:
     brief: bool = False  # in print, its intervals are left out
     labels: Sequence[str] = ()  # the columns of text, if not the first alone
     prose: str | None = None  # a column that is wrapped
+    stacked: bool = False  # on a page its intervals stand below their means, for room
 
 
 def tables(comparison: Comparison) -> list[Table]:

@@ -67,12 +67,12 @@ def short_names(folders: Sequence[AnyPath]) -> list[str]:
 def _of_sweep(sweep: Sweep, prefix: str) -> list[Variant]:
     variants = []
     for name, fields in sweep.variants.items():
-        runs: dict[Seed, RunRecord] = {seed: _read_member(sweep.run(name, seed)) for seed in sweep.seeds}
+        runs: dict[Seed, RunRecord] = {seed: read_member(sweep.run(name, seed)) for seed in sweep.seeds}
         variants.append(Variant(prefix + without_keys(name), runs, without_keys(fields)))
     return variants
 
 
-def _read_member(folder: AnyPath) -> RunRecord:
+def read_member(folder: AnyPath) -> RunRecord:
     """One damaged run must not hide the others."""
     try:
         return read_run(folder) if is_run(folder) else RunRecord(folder, trouble="not started, or refused")

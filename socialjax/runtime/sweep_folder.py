@@ -23,10 +23,7 @@ class Sweep:
     seeds: Sequence[int]
 
     def run(self, variant: str, seed: int) -> AnyPath:
-        name = re.sub(r"^\.|[^\w=,.+-]", "_", variant, flags=re.ASCII)[:100]
-        if name != variant:  # as when a value is a path
-            name += "-" + hashlib.sha256(variant.encode(errors="backslashreplace")).hexdigest()[:8]
-        return self.folder / name / f"seed-{seed}"
+        return self.folder / folder_name(variant) / f"seed-{seed}"
 
     def runs(self) -> list[AnyPath]:
         return [self.run(variant, seed) for variant in self.variants for seed in self.seeds]
@@ -35,6 +32,13 @@ class Sweep:
         variants = [{"name": name, "fields": without_keys(fields)} for name, fields in self.variants.items()]
         header = {"format_version": FORMAT_VERSION, "config": self.config}
         write_json(self.folder / FILE, header | {"variants": variants, "seeds": self.seeds})
+
+
+def folder_name(text: str) -> str:
+    name = re.sub(r"^\.|[^\w=,.+-]", "_", text, flags=re.ASCII)[:100]
+    if name != text:  # as when a value is a path
+        name += "-" + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]
+    return name
 
 
 def is_sweep(folder: AnyPath) -> bool:

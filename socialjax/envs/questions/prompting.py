@@ -27,6 +27,7 @@ OPEN_INSTRUCTION = _STEPS + "Then give your answer inside <answer></answer>."  #
 class Prompting:
     tag: str = "thinking"  # around the reasoning
     instruction: str = INSTRUCTION  # the system message; {tag} stands for the tag
+    shots: tuple[Question, ...] = ()  # solved examples, as earlier turns
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w+", self.tag) or self.tag.lower() == "answer":
@@ -39,11 +40,11 @@ class Prompting:
     def messages(self, question: Question) -> Messages:
         instruction = OPEN_INSTRUCTION if question.is_open and self.instruction == INSTRUCTION else self.instruction
         system = instruction.replace("{tag}", self.tag)
-        return [{"role": "system", "content": system}, {"role": "user", "content": describe(question)}]
+        solved = [(describe(shot), self.sound_reply(shot) if shot.reasoning else _answer(shot)) for shot in self.shots]
+        return [{"role": "system", "content": system}, *after_examples(solved, describe(question))]
 
     def sound_reply(self, question: Question) -> str:
-        answer = min(question.gold) if question.is_open else ", ".join(sorted(question.gold))
-        return f"<{self.tag}>\n{question.reasoning}\n</{self.tag}>\n<answer>{answer}</answer>"
+        return f"<{self.tag}>\n{question.reasoning}\n</{self.tag}>\n{_answer(question)}"
 
     def continuation(self, reply: str, opening: str) -> str:
         """What the model must write after the template's `opening`, for the whole to read as `reply`."""
@@ -71,6 +72,16 @@ def describe(question: Question) -> str:
         request = "" if isinstance(question.answer, str) else "Choose every option that applies, separated by commas."
     parts = [question.story, question.question, *_lettered(question.options), request]
     return "\n".join(part for part in parts if part)
+
+
+def after_examples(solved: Sequence[tuple[str, str]], asked: str) -> Messages:
+    """`solved` are pairs of what is asked and its reply."""
+    turns = [turn for pair in solved for turn in zip(("user", "assistant"), pair, strict=True)]
+    return [{"role": role, "content": text} for role, text in (*turns, ("user", asked))]
+
+
+def _answer(question: Question) -> str:
+    return f"<answer>{min(question.gold) if question.is_open else ', '.join(sorted(question.gold))}</answer>"
 
 
 def _lettered(options: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 
 from socialjax.report import formats
-from socialjax.report.layouts import LAYOUTS
+from socialjax.report.layouts import laid_out
 from socialjax.report.page import templates
 from socialjax.report.rating.tables import LABELS, Findings
 from socialjax.runtime.outputs import write_own
@@ -13,8 +13,8 @@ from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.text import encodable
 
 
-def written(found: Sequence[Findings], name: str) -> str:
-    return csv(found) if name == "csv" else LAYOUTS[name]([findings.table() for findings in found])
+def written(found: Sequence[Findings], name: str, label: str | None = None) -> str:
+    return csv(found) if name == "csv" else laid_out([findings.table() for findings in found], name, label)
 
 
 def csv(found: Sequence[Findings]) -> str:
@@ -34,9 +34,9 @@ def csv(found: Sequence[Findings]) -> str:
     return text.getvalue()
 
 
-def save(found: Sequence[Findings], title: str, folder: AnyPath) -> None:
+def save(found: Sequence[Findings], title: str, folder: AnyPath, label: str | None = None) -> None:
     page = templates().get_template("study.html").render(title=title, tables=map(Findings.table, found), labels=LABELS)
     texts = {"report.html": page} | {
-        f"table.{suffix}": written(found, name) for name, suffix in formats.SUFFIXES.items()
+        f"table.{suffix}": written(found, name, label) for name, suffix in formats.SUFFIXES.items()
     }
     write_own(folder, {name: encodable(text).encode() for name, text in texts.items()})
