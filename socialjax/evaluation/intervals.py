@@ -1,8 +1,8 @@
 """Means with 95% intervals that respect clusters: questions on one story are not independent evidence."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from typing import TypedDict
+from collections.abc import Hashable, Sequence
+from typing import Protocol, TypedDict
 
 import numpy as np
 from jaxtyping import Int
@@ -19,10 +19,12 @@ class Estimate(TypedDict):
 
 TAIL = 0.025  # the chance that the truth lies beyond one end. Only a p-value asks for another.
 
-Estimator = Callable[[Sequence[float], Sequence[Hashable], float], Estimate]
+
+class Estimator(Protocol):
+    def __call__(self, values: Sequence[float], clusters: Sequence[Hashable], /, *, tail: float = TAIL) -> Estimate: ...
 
 
-def mean(values: Sequence[float], clusters: Sequence[Hashable], tail: float = TAIL) -> Estimate:
+def mean(values: Sequence[float], clusters: Sequence[Hashable], *, tail: float = TAIL) -> Estimate:
     """A cluster-robust standard error, and Student's interval on the number of clusters.
 
     One cluster, or several that all agree, say nothing of the spread. Then there is no interval, and its ends are NaN.
@@ -37,7 +39,7 @@ def mean(values: Sequence[float], clusters: Sequence[Hashable], tail: float = TA
     return Estimate(mean=average, stderr=stderr, low=average - margin, high=average + margin, count=len(values))
 
 
-def rate(successes: Sequence[float], clusters: Sequence[Hashable], tail: float = TAIL) -> Estimate:
+def rate(successes: Sequence[float], clusters: Sequence[Hashable], *, tail: float = TAIL) -> Estimate:
     """As `mean`, with Wilson's interval at the effective sample size: inside [0, 1], and never of zero width."""
     estimate = mean(successes, clusters)
     if not estimate["count"]:
@@ -50,13 +52,13 @@ def rate(successes: Sequence[float], clusters: Sequence[Hashable], tail: float =
     return estimate
 
 
-def paired(changes: Sequence[float], clusters: Sequence[Hashable], tail: float = TAIL) -> Estimate:
+def paired(changes: Sequence[float], clusters: Sequence[Hashable], *, tail: float = TAIL) -> Estimate:
     """As `mean`, for changes in a rate, which lie between -1 and 1. Runs that agree on every item still get a width.
 
     The interval allows for as large a share of clusters, changed either way, as a sample of this size could have
     missed altogether: Clopper and Pearson's bound, which is 3.6% for 100 clusters.
     """
-    estimate = mean(changes, clusters, tail)
+    estimate = mean(changes, clusters, tail=tail)
     if (count := len(set(clusters))) > 1:
         average, missed = estimate["mean"], 1 - tail ** (1 / count)
         estimate["low"] = float(np.fmin(estimate["low"], average - missed * (1 + average)))
@@ -81,7 +83,7 @@ def across_seeds(
     seed, cluster = _numbered(seeds), _numbered(clusters)
     seed_count, cluster_count = len(set(seeds)), len(set(clusters))
     if seed_count < 2:
-        return of_items(values, clusters, tail)
+        return of_items(values, clusters, tail=tail)
     y, sizes = np.asarray(values, float), np.bincount(seed)
     means = np.bincount(seed, y) / sizes
     average, variance = float(means.mean()), float(means.var(ddof=1)) / seed_count
@@ -98,7 +100,7 @@ def across_seeds(
     margin = _unless_nil(margin, values)
     low, high = average - margin, average + margin
     if of_items is not mean:
-        least = of_items(values, clusters, tail)
+        least = of_items(values, clusters, tail=tail)
         low, high = float(np.fmin(low, least["low"])), float(np.fmax(high, least["high"]))
     if of_items is rate:
         low, high = max(low, 0), min(high, 1)

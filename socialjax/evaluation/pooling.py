@@ -41,7 +41,7 @@ def macro_average(benchmarks: Sequence[Scores], of_items: Estimator, tail: float
         seeds += [seed] * size
         clusters += [scores.clusters[row] for scores, own in zip(benchmarks, rows, strict=True) for row in own]
     estimate = intervals.across_seeds(values, seeds, clusters, intervals.mean, tail)
-    alone = [of_items(scores.values, scores.clusters, tail) for scores in benchmarks]
+    alone = [of_items(scores.values, scores.clusters, tail=tail) for scores in benchmarks]
     below = math.hypot(*(own["mean"] - own["low"] for own in alone)) / len(alone)
     above = math.hypot(*(own["high"] - own["mean"] for own in alone)) / len(alone)
     low, high = np.fmin(estimate["low"], estimate["mean"] - below), np.fmax(estimate["high"], estimate["mean"] + above)
