@@ -6,15 +6,21 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
+from socialjax.model.attention import pack
+from socialjax.model.compaction import CompactAttention, Compaction
 from socialjax.model.decoder import Decoder, Hidden, Variables
-from socialjax.model.padding import pad
+from socialjax.model.padding import pad, round_up
+from socialjax.runtime.mesh import batch_shards
 
 Tokens = Sequence[int]
 
 LOGIT_CHUNK = 256  # tokens of each tree whose full-vocabulary logits exist at one time
+# Each size is a program to compile, so leaves are compacted to whole quarters, and only to save this much work.
+_COMPACT_SIZES, _LEAST_WEIGHTS_TIMES_TOKENS = 4, 1e10
 
 
 @struct.dataclass
@@ -27,6 +33,7 @@ class Trees:
     # In a branched tree, every second level holds leaves, and the next one further children of their parents.
     inner_targets: tuple[Int[Array, "leaves time"], ...] = ()
     loss_mask: Bool[Array, "all_leaves longest"] | None = None  # the tokens to learn from, if not all
+    compaction: Compaction | None = None  # to rows that hold the leaves' tokens, then the other levels whole
 
     @property
     def inner_levels(self) -> tuple[int, ...]:
@@ -34,8 +41,18 @@ class Trees:
         return tuple(range(1, 2 * len(self.inner_targets), 2))
 
     @property
+    def leaf_targets(self) -> dict[int, Int[Array, "leaves time"]]:
+        """By level."""
+        return dict(zip((*self.inner_levels, len(self.tokens) - 1), (*self.inner_targets, self.targets), strict=True))
+
+    @property
+    def leaf_slots(self) -> int:
+        """In each tree, with their padding."""
+        return sum(level.size for level in self.leaf_targets.values()) // len(self.tokens[0])
+
+    @property
     def leaf_mask(self) -> Bool[Array, "all_leaves longest"]:
-        mask = _stack(*(self.masks[level] for level in (*self.inner_levels, -1)))
+        mask = _stack(*(self.masks[level] for level in self.leaf_targets))
         return mask if self.loss_mask is None else mask & self.loss_mask
 
 
@@ -67,19 +84,57 @@ def make_branched_trees(
     return Trees(tokens, masks, parts[-1].targets, tuple(part.targets for part in parts[:-1]))
 
 
+def compacted(trees: Trees, model: Decoder) -> Trees:
+    """The same trees, such that the padding of their leaves costs `leaf_logprobs` little but attention."""
+    count = len(trees.tokens[0])
+    masks = [np.reshape(mask, (count, -1)) for mask in trees.masks]
+    in_leaf = np.repeat([level in trees.leaf_targets for level in range(len(masks))], [m.shape[1] for m in masks])
+    written = np.concatenate(masks, axis=1) & in_leaf
+    slots = round_up(max(int(written.sum(1).max()), 1), round_up(trees.leaf_slots // _COMPACT_SIZES, 16))
+    saved = (trees.leaf_slots - slots) * count / batch_shards(model.mesh)
+    if saved * model.arch.layer_weights < _LEAST_WEIGHTS_TIMES_TOKENS:
+        return trees
+    stems = np.flatnonzero(~in_leaf)
+    packed, compact = len(in_leaf), slots + len(stems)
+    origins, places = np.full((count, compact), packed, np.int32), np.full((count, packed), compact, np.int32)
+    for tree, own in enumerate(map(np.flatnonzero, written)):
+        old, new = np.r_[own, stems], np.r_[: len(own), slots:compact]
+        origins[tree, new], places[tree, old] = old, new
+    return dataclasses.replace(trees, compaction=Compaction(origins, places))  # type: ignore[arg-type]
+
+
 @functools.partial(jax.jit, static_argnames=("model", "temperature", "chunk"))
 def leaf_logprobs(
     model: Decoder, variables: Variables, trees: Trees, temperature: float, chunk: int = LOGIT_CHUNK
 ) -> tuple[Float[Array, "leaves time"], Float[Array, "leaves time"]]:
     """The log-probability of each target, and the entropy (without a gradient) where it was drawn."""
+    if trees.compaction is not None:
+        return _compact_logprobs(model, variables, trees, trees.compaction, temperature, chunk)
     hidden, _ = model.bind(variables).read_trees(trees.tokens, trees.masks, trees.inner_levels)
     by_level = [
         target_logprobs(
             model, variables, dataclasses.replace(trees, targets=targets), hidden[level], temperature, chunk
         )
-        for level, targets in zip((*trees.inner_levels, -1), (*trees.inner_targets, trees.targets), strict=True)
+        for level, targets in trees.leaf_targets.items()
     ]
     return jax.tree.map(_stack, *by_level)
+
+
+def _compact_logprobs(
+    model: Decoder, variables: Variables, trees: Trees, compaction: Compaction, temperature: float, chunk: int
+) -> tuple[Float[Array, "leaves time"], Float[Array, "leaves time"]]:
+    count = len(trees.tokens[0])
+    attention = CompactAttention(trees.masks, trees.inner_levels, model.mesh, compaction=compaction)
+    tokens = compaction.compact(pack(trees.tokens, count))
+    hidden, _ = model.bind(variables).read(tokens, attention.positions(), attention, None)
+
+    slots = compaction.origins.shape[1] - (compaction.places.shape[1] - trees.leaf_slots)
+    leaves = compaction.first(slots)
+    targets = pack([trees.leaf_targets.get(level, own) for level, own in enumerate(trees.tokens)], count)
+    flat = dataclasses.replace(trees, targets=leaves.compact(targets))
+    scores = target_logprobs(model, variables, flat, hidden[:, :slots], temperature, chunk)
+    logprobs, entropy = (attention.unpack(leaves.expand(score)) for score in scores)
+    return jax.tree.map(_stack, *((logprobs[level], entropy[level]) for level in trees.leaf_targets))
 
 
 def _stack(*levels: Shaped[Array, "rows time"]) -> Shaped[Array, "all_rows longest"]:

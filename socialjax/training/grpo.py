@@ -17,7 +17,7 @@ from socialjax.model.decoder import Decoder, Variables, in_compute_dtype
 from socialjax.model.padding import pad
 from socialjax.model.policy import Policy
 from socialjax.rl.losses import PolicyLoss
-from socialjax.rl.trees import Tokens, Trees, leaf_logprobs, make_branched_trees
+from socialjax.rl.trees import Tokens, Trees, compacted, leaf_logprobs, make_branched_trees
 from socialjax.rl.update import Optimizer, TokenObjective
 from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.files import write_lines
@@ -156,7 +156,7 @@ def learn(
         arguments = {"advantages": by_leaf, "old": np.full(mask.shape, np.nan, np.float32)}
         if settings.weighs_importance(model):
             arguments["sampled"] = sampled
-        batches.append(put_batch((trees, arguments), model.mesh))
+        batches.append(put_batch((compacted(trees, model), arguments), model.mesh))
         expected.append((sampled, mask))
     if reference is not None:
         with stopwatch("reference"):
