@@ -50,6 +50,7 @@ from socialjax.training.groups import Group
 
 Programs = dict[str, set[str]]  # by stage
 _Jitted = type(jax.jit(print))
+_UNCOUNTED = {"_apply", "lay_out"}  # the first takes no model, and a single CPU does not need the second
 
 # By the last part of a field's name.
 _MOST = {"layers": 1, "width": 16, "heads": 1, "steps": 1, "max_new_tokens": 64, "rollouts": 1}
@@ -67,7 +68,7 @@ def compare(spec: str, fields: Mapping[str, Any], folder: Path) -> tuple[Program
     """What `plan` lists, and what a run calls. Both count the programs that take a model."""
     config = _shrunk(load_config(spec, [f"--config.{name}={value}" for name, value in fields.items()]), folder)
     planned = {
-        stage.name: {call.program.__name__ for cost in stage.cost() for call in cost.calls} - {"_apply"}
+        stage.name: {call.program.__name__ for cost in stage.cost() for call in cost.calls} - _UNCOUNTED
         for stage in stages_of(Job(config))
         if stage.active
     }
@@ -82,7 +83,9 @@ def compare(spec: str, fields: Mapping[str, Any], folder: Path) -> tuple[Program
 
     with _well_formed(), contextlib.redirect_stdout(io.StringIO()):
         run_stages(job, list(map(recorded, stages_of(job))))
-    return {name: programs for name, programs in planned.items() if programs}, dict(run)
+    return {name: programs for name, programs in planned.items() if programs}, {
+        name: programs - _UNCOUNTED for name, programs in run.items()
+    }
 
 
 def _shrunk(config: ConfigDict, folder: Path) -> ConfigDict:

@@ -17,7 +17,7 @@ from socialjax.configs import social_r1
 
 from socialjax.data.questions import SIP_STAGES, Question
 from socialjax.data.stories.perturb import CONTENT_FAULTS, corruptions
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.envs.questions.environment import Questions
 from socialjax.envs.questions.prompting import describe
 from socialjax.envs.questions.sources import load_questions

@@ -58,11 +58,10 @@ class TransformersPlayer:
     new_tokens: int
     keeps_cache: bool
 
-    def sit(self, histories: Views, rows: int, futures: int) -> Speaker:  # noqa: ARG002
+    def sit(self, rows: int) -> Speaker:
         import torch
         import transformers
 
-        rows *= futures
         ids = mask = torch.zeros((rows, 0), dtype=torch.long)
         cache = transformers.DynamicCache()
 

@@ -42,26 +42,25 @@ def prompt_ids(args: argparse.Namespace, tokenizer: Any) -> list[list[int]]:
 
 def time_socialjax(args: argparse.Namespace) -> Result:
     from socialjax.engine.choice import SamplerSettings
-    from socialjax.engine.generate import Prompts
-    from socialjax.engine.shrinking import decode_groups
+    from socialjax.engine.engine import Engine
+    from socialjax.engine.requests import Request
     from socialjax.model import flops
     from socialjax.model.policy import PolicySettings, load_policy
     from socialjax.runtime.mesh import make_mesh
-    from socialjax.runtime.seeds import key_data
 
     policy = load_policy(args.model, PolicySettings("float32"), make_mesh())
     model, variables, prompts = policy.model, policy.variables, prompt_ids(args, policy.chat.tokenizer)
 
     def sample(lengths: Lengths) -> None:
-        keys, settings = np.array([key_data(row) for row in range(len(lengths))]), SamplerSettings(int(lengths.max()))
-        out = decode_groups(
-            model, variables, Prompts.read(model, variables, prompts).state, keys, lengths, settings, ()
-        )
-        assert (out.lengths == lengths).all()
+        by_prompt = lengths.reshape(args.prompts, -1).tolist()
+        requests = [Request(prompt, (index,), limits=by_prompt[index]) for index, prompt in enumerate(prompts)]
+        settings = SamplerSettings(args.longest, micro_batch=args.micro_batch)
+        groups = Engine(model, variables, ()).complete(requests, settings, args.group_size)
+        assert [[len(completion.tokens) for completion in group] for group in groups] == by_prompt
 
     even = cases(args)[""]
     work = flops.forward(model.arch, [(args.prompts, args.prompt_tokens), (len(even), even[0])], logits=even.sum())
-    first = timed(sample, args, ["", "uneven_"], "first_")  # the split case needs no other programs
+    first = timed(sample, args, list(cases(args)), "first_")
     return first | timed(sample, args, list(cases(args))) | limit(float(work))
 
 
@@ -89,6 +88,7 @@ def main() -> None:
     parser.add_argument("--prompts", type=int, default=8)
     parser.add_argument("--group_size", type=int, default=8)
     parser.add_argument("--longest", type=int, default=160)
+    parser.add_argument("--micro_batch", type=int, default=0, help="groups that socialjax samples at a time")
     compare(parser.parse_args(), CONTENDERS)
 
 

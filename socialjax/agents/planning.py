@@ -5,10 +5,10 @@ import functools
 from collections.abc import Mapping
 
 from socialjax.agents.players import ModelPlayer, Views, fit_prompt
+from socialjax.agents.seats import Seat
 from socialjax.data.episodes import Turn
 from socialjax.engine.choice import SamplerSettings
-from socialjax.engine.dialogue_cache import DialogueCache
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.envs.plans import INSTRUCTION, Plan, read_plan, read_response, write_response, write_stem
 from socialjax.envs.views import View
 from socialjax.runtime import thinking
@@ -24,7 +24,7 @@ def _after_own_thinking(text: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class PlanningPlayer(ModelPlayer):
-    """Two generations a turn from one cache, which is rewound to the context in between."""
+    """Two generations a turn. The second has the strategy in its prompt, and not the thinking."""
 
     plan_tokens: int = dataclasses.field(kw_only=True)
 
@@ -58,15 +58,13 @@ class PlanningPlayer(ModelPlayer):
             return Turn(view.seat, "none", private=text, malformed=True, truncated=completion.truncated)
         return view.read_turn(response)
 
-    def _write(self, cache: DialogueCache, prompts: Mapping[int, list[int]], views: Views) -> dict[int, Turn]:
+    def _write(self, seat: Seat, prompts: Mapping[int, list[int]], views: Views) -> dict[int, Turn]:
         chat, identities = self.policy.chat, {row: (*views[row].identity, "plan") for row in prompts}
-        written = cache.generate(prompts, identities, self.planner, chat.end_ids)
+        written = seat.generate(prompts, identities, self.planner)
         plans = {row: plan for row, completion in written.items() if (plan := self.plan_of(completion))}
         execution = {row: prompts[row] + self.stem(plan.strategy) for row, plan in plans.items()}
         identities = {row: views[row].identity for row in plans}
-        responded = (
-            cache.generate(execution, identities, self.responder, chat.end_ids, may_shrink=False) if plans else {}
-        )
+        responded = seat.generate(execution, identities, self.responder)
         responses = {row: self.read(views[row], completion) for row, completion in responded.items()}
         turns = {}
         for row, completion in written.items():

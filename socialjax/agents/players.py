@@ -4,13 +4,15 @@ import dataclasses
 import functools
 import weakref
 from collections.abc import Callable, Mapping
+from concurrent import futures
 from typing import Protocol
 
+from socialjax.agents.seats import Seat
 from socialjax.data.actions import split_private
 from socialjax.data.episodes import Turn
 from socialjax.engine.choice import SamplerSettings
-from socialjax.engine.dialogue_cache import DialogueCache, lay_out
-from socialjax.engine.generate import Completion
+from socialjax.engine.engine import Engine
+from socialjax.engine.requests import Completion
 from socialjax.envs.views import View
 from socialjax.model.policy import Policy
 from socialjax.runtime import thinking
@@ -30,13 +32,13 @@ class Player(Protocol):
     @property
     def name(self) -> str: ...
 
-    def sit(self, histories: Views, rows: int, futures: int) -> Speaker:
-        """Takes one seat in a batch of `rows` histories. History `r` goes on in the rows from `r * futures`."""
+    def sit(self, rows: int, /) -> Speaker:
+        """Takes one seat in a batch of so many dialogues."""
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelPlayer:
-    """It may take several seats: each has a cache of its own, and they share the weights."""
+    """It may take several seats: they share one engine."""
 
     name: str
     policy: Policy
@@ -44,19 +46,15 @@ class ModelPlayer:
     max_prompt_tokens: int | None = None  # by default, what the model's positions leave
 
     @functools.cached_property
-    def _caches(self) -> weakref.WeakSet[DialogueCache]:
-        """They hold the weights as laid out for decoding, a second copy that goes when the dialogues end."""
+    def _engines(self) -> weakref.WeakSet[Engine]:
+        """One at most, which goes when the dialogues end."""
         return weakref.WeakSet()
 
-    def sit(self, histories: Views, rows: int, futures: int) -> Speaker:
-        other = next(iter(self._caches), None)
-        weights = (other.model, other.variables) if other else lay_out(self.policy.model, self.policy.variables)
-        self._caches.add(cache := DialogueCache(*weights, rows))
-        if futures > 1:
-            if shared := {row: fitted[0] for row, view in histories.items() if (fitted := self.prompt(view))}:
-                cache.read(shared)
-            cache.fork(futures)
-        return functools.partial(self._speak, cache)
+    def sit(self, rows: int, /) -> Speaker:
+        policy = self.policy
+        engine = next(iter(self._engines), None) or Engine(policy.model, policy.variables, policy.chat.end_ids)
+        self._engines.add(engine)
+        return functools.partial(self._speak, Seat(engine, rows))
 
     @functools.cached_property
     def opened(self) -> str:
@@ -70,19 +68,17 @@ class ModelPlayer:
         text = thinking.with_opening(self.policy.chat.decode(completion.tokens), self.opened)
         return view.read_turn(text, completion.truncated)
 
-    def _speak(self, cache: DialogueCache, views: Views) -> dict[int, Turn | Failure]:
+    def _speak(self, seat: Seat, views: Views) -> dict[int, Turn | Failure]:
         turns: dict[int, Turn | Failure] = dict.fromkeys(views, Failure("the prompt is too long"))
         if not (fitted := {row: prompt for row, view in views.items() if (prompt := self.prompt(view))}):
             return turns
-        for row, turn in self._write(cache, {row: fitted[row][0] for row in fitted}, views).items():
+        for row, turn in self._write(seat, {row: fitted[row][0] for row in fitted}, views).items():
             turns[row] = turn if isinstance(turn, Failure) else dataclasses.replace(turn, dropped=fitted[row][1])
         return turns
 
-    def _write(
-        self, cache: DialogueCache, prompts: Mapping[int, list[int]], views: Views
-    ) -> Mapping[int, Turn | Failure]:
+    def _write(self, seat: Seat, prompts: Mapping[int, list[int]], views: Views) -> Mapping[int, Turn | Failure]:
         identities = {row: views[row].identity for row in prompts}
-        completions = cache.generate(prompts, identities, self.sampler, self.policy.chat.end_ids)
+        completions = seat.generate(prompts, identities, self.sampler)
         turns = {row: self.read(views[row], completion) for row, completion in completions.items()}
         limit = self.sampler.max_new_tokens
         mute = Failure(f"its thinking was cut off at the limit of {limit} tokens, so raise the limit on new tokens")
@@ -120,8 +116,12 @@ class ServerPlayer:
     def name(self) -> str:
         return self.client.model
 
-    def sit(self, *_: object) -> Speaker:
+    def sit(self, _rows: int, /) -> Speaker:
         return self._speak
+
+    def start(self, view: View) -> futures.Future | None:
+        """Asks for the turn ahead of `_speak`."""
+        return self.client.start(self._request(view), _says_something)
 
     def _speak(self, views: Views) -> dict[int, Turn | Failure]:
         requests = {row: self._request(view) for row, view in views.items()}
@@ -179,7 +179,7 @@ class FunctionPlayer:
         """In each game, it is that game's script of this name."""
         return cls(f"{SCRIPT}{name}", lambda view: view.environment.all_scripts()[name](view))
 
-    def sit(self, *_: object) -> Speaker:
+    def sit(self, _rows: int, /) -> Speaker:
         return lambda views: {row: self._turn(view) for row, view in views.items()}
 
     def _turn(self, view: View) -> Turn | Failure:

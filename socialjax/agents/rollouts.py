@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from socialjax.agents.players import Player
+from socialjax.agents.players import Player, ServerPlayer
+from socialjax.agents.served_turns import ServedTurns
 from socialjax.data.episodes import Episode
-from socialjax.envs.rules import ending, to_act, view
+from socialjax.envs.rules import to_act, view
+from socialjax.runtime.http import asking_ahead
 from socialjax.runtime.replies import Failure
 
 
@@ -40,11 +42,7 @@ def play(
     Fewer histories than `batch_size` are filled up, so that they reuse the compiled programs.
     """
     names, rows = tuple(player.name for player in players), max(len(histories), batch_size)
-    going_on = {row: history for row, history in enumerate(histories) if not ending(history)}
-    speakers = [
-        player.sit({row: view(history, seat) for row, history in going_on.items()}, rows, futures)
-        for seat, player in enumerate(players)
-    ]
+    speakers = [player.sit(rows * futures) for player in players]
     episodes = [
         dataclasses.replace(
             history, id=f"{history.id}/{future}" if futures > 1 else history.id, players=names, scores=(), scored_by=""
@@ -52,18 +50,28 @@ def play(
         for history in histories
         for future in range(futures)
     ]
-    acting = list(map(to_act, episodes))
-    while any(seat is not None for seat in acting):
-        for seat, speak in enumerate(speakers):
-            if not (due := [row for row, own in enumerate(acting) if own == seat]):
-                continue
-            for row, turn in speak({row: view(episodes[row], seat, identity) for row in due}).items():
-                if isinstance(turn, Failure):
-                    episodes[row] = dataclasses.replace(episodes[row], failure=f"{names[seat]}: {turn.reason}")
-                else:
-                    episodes[row] = episodes[row].then(turn)
-                acting[row] = to_act(episodes[row])
-            on_turn(episodes)
+    acting, served = list(map(to_act, episodes)), ServedTurns()
+
+    def begin_turn(row: int) -> None:
+        if (seat := acting[row]) is not None and isinstance(player := players[seat], ServerPlayer):
+            served.add(row, player.start(view(episodes[row], seat, identity)))
+
+    with asking_ahead():
+        for row in range(len(episodes)):
+            begin_turn(row)
+        while going_on := [row for row, seat in enumerate(acting) if seat is not None]:
+            served.wait(going_on)
+            for seat, speak in enumerate(speakers):
+                if not (due := [row for row in going_on if acting[row] == seat and served.is_ready(row)]):
+                    continue
+                for row, turn in speak({row: view(episodes[row], seat, identity) for row in due}).items():
+                    if isinstance(turn, Failure):
+                        episodes[row] = dataclasses.replace(episodes[row], failure=f"{names[seat]}: {turn.reason}")
+                    else:
+                        episodes[row] = episodes[row].then(turn)
+                    acting[row] = to_act(episodes[row])
+                    begin_turn(row)
+                on_turn(episodes)
     return episodes
 
 

@@ -1,1 +1,1 @@
-"""The KV cache and the jitted decode loop."""
+"""Requests in, completions out: slots, a cache of pages, and the jitted decode loop."""

@@ -1,6 +1,7 @@
 """A judge behind an OpenAI-compatible server: one call per case, all dimensions in one JSON object."""
 
 import dataclasses
+import functools
 import json
 import re
 from collections.abc import Sequence
@@ -32,7 +33,7 @@ class ServerJudge:
     def score(self, rubric: Rubric, cases: Sequence[Case]) -> Float[np.ndarray, "case dimension"]:
         """Whole-number scores, and a row of NaN for each case that got no valid reply."""
         scores = np.full((len(cases), len(rubric.dimensions)), np.nan, dtype=np.float32)
-        marked = [any(thinking.blocks(text) for text in case.values()) for case in cases]
+        marked = list(map(_has_markers, cases))
         for wary in sorted(set(marked)):
             rows = [row for row in range(len(cases)) if marked[row] == wary]
             scores[rows] = self._score(rubric, [cases[row] for row in rows], wary)
@@ -40,19 +41,46 @@ class ServerJudge:
             raise UserError(f"The judge has scored nothing. It {describe(self.client.failures)}.")
         return scores
 
-    def _score(self, rubric: Rubric, cases: Sequence[Case], wary: bool) -> list[list[float]]:
-        def read(reply: Reply) -> list[float] | None:
-            return None if reply.truncated else _scores(rubric, _said(reply.text, wary), self.reasons)
+    def start(self, rubric: Rubric, cases: Sequence[Case]) -> None:
+        """Sends the cases that `score` will be given. See `asking_ahead`."""
+        for case in cases:
+            valid = functools.partial(self._is_valid, rubric, _has_markers(case))
+            self.client.start(self._request(rubric, case), valid)
 
+    def _request(self, rubric: Rubric, case: Case) -> Request:
         limit = self.max_tokens or _TOKENS + (_TOKENS_PER_REASON * len(rubric.dimensions) if self.reasons else 0)
-        schema, prompts = _schema(rubric, self.reasons), [_prompt(rubric, case, self.reasons) for case in cases]
-        requests = [Request([{"role": "user", "content": prompt}], limit, schema=schema) for prompt in prompts]
-        replies = self.client.ask(requests, valid=lambda reply: read(reply) is not None)
-        rows = [read(reply) if isinstance(reply, Reply) else None for reply in replies]
+        messages = [{"role": "user", "content": _prompt(rubric, case, self.reasons)}]
+        return Request(messages, limit, schema=_schema(rubric, self.reasons))
+
+    def _read(self, rubric: Rubric, wary: bool, reply: Reply) -> list[float] | None:
+        return None if reply.truncated else _scores(rubric, _said(reply.text, wary), self.reasons)
+
+    def _is_valid(self, rubric: Rubric, wary: bool, reply: Reply) -> bool:
+        return self._read(rubric, wary, reply) is not None
+
+    def _score(self, rubric: Rubric, cases: Sequence[Case], wary: bool) -> list[list[float]]:
+        requests = [self._request(rubric, case) for case in cases]
+        replies = self.client.ask(requests, functools.partial(self._is_valid, rubric, wary))
+        rows = [self._read(rubric, wary, reply) if isinstance(reply, Reply) else None for reply in replies]
         for case, reply, row in zip(cases, replies, rows, strict=True):
             if row and isinstance(reply, Reply):
                 note(rubric, case, _reason(reply, _said(reply.text, wary), self.reasons))
         return [row or [np.nan] * len(rubric.dimensions) for row in rows]
+
+
+@dataclasses.dataclass(frozen=True)
+class Starter:
+    """Stands in for a judge in a rehearsal of the scoring: it sends the cases off, and scores none."""
+
+    judge: ServerJudge
+
+    def score(self, rubric: Rubric, cases: Sequence[Case]) -> Float[np.ndarray, "case dimension"]:
+        self.judge.start(rubric, cases)
+        return np.full((len(cases), len(rubric.dimensions)), np.nan, np.float32)
+
+
+def _has_markers(case: Case) -> bool:
+    return any(thinking.blocks(text) for text in case.values())
 
 
 def _prompt(rubric: Rubric, case: Case, reasons: bool) -> str:

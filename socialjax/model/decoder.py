@@ -11,14 +11,16 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from socialjax.model.architecture import Architecture
-from socialjax.model.attention import CacheAttention, Heads, TreeAttention, pack
+from socialjax.model.attention import Heads, TreeAttention, pack
+from socialjax.model.paged import PagedAttention
 from socialjax.model.products import project
 from socialjax.runtime.mesh import constrain
 
 Variables = dict[str, PyTree]  # the collection "params", and those of ADAPTERS that there are
 Hidden = Float[Array, "rows time width"]
 Rotation = tuple[Float[Array, "rows time 1 half_head_dim"], Float[Array, "rows time 1 half_head_dim"]]
-Attention = TreeAttention | CacheAttention
+Attention = TreeAttention | PagedAttention
+Carry = tuple[Hidden, Any]  # with the cache
 
 ADAPTERS = ("merged", "lora")  # one taken out of an export's weights, which stays as it is, and one that is trained
 NO_TOKEN = -1e30  # the logit of an id that has no text; finite, so that p * log p is 0
@@ -92,7 +94,8 @@ class Block(nn.Module):
     split_input: bool = False  # over `tp`, since the backward pass keeps every layer's
 
     @nn.compact
-    def __call__(self, x: Hidden, cache: Any, rotation: Rotation, attention: Attention) -> tuple[Hidden, Any]:
+    def __call__(self, carry: Carry, rotation: Rotation, attention: Attention) -> tuple[Carry, None]:
+        x, cache = carry
         if self.split_input:
             x = constrain(x, self.mesh, "fsdp", "tp")
         x = constrain(x, self.mesh, "fsdp")
@@ -100,7 +103,7 @@ class Block(nn.Module):
         attended, cache = SelfAttention(self.arch, name="self_attn")(normed, cache, rotation, attention)
         x += attended
         x += MLP(self.arch, name="mlp")(RMSNorm(self.arch.norm_eps, name="post_attention_layernorm")(x))
-        return x, cache
+        return (x, cache), None
 
 
 class Decoder(nn.Module):
@@ -108,7 +111,7 @@ class Decoder(nn.Module):
     dtype: DTypeLike = jnp.float32  # of the computation, whatever the weights are stored in
     mesh: Mesh | None = None
     remat: bool = False  # recompute each layer in the backward pass instead of storing its activations
-    unrolled: bool = False  # take weights as `unstack` gives them; slower to compile, faster to decode
+    unrolled: bool = False  # take weights as `unstack` gives them; slower to compile, but no layer is copied
     text_vocab: int | None = None  # the tokenizer's size, where the output layer is wider
 
     def setup(self) -> None:
@@ -125,7 +128,7 @@ class Decoder(nn.Module):
                 nn.remat(Block, prevent_cse=False, policy=stored),
                 variable_axes=dict.fromkeys(("params", *ADAPTERS), 0),
                 split_rngs={"params": True},
-                in_axes=(0, nn.broadcast, nn.broadcast),
+                in_axes=nn.broadcast,
                 length=self.arch.layers,
             )(self.arch, self.mesh, self.remat)
 
@@ -135,7 +138,7 @@ class Decoder(nn.Module):
         """The logits of the whole output layer. `mask` is false on padding, which may stand anywhere."""
         tokens = jnp.asarray(tokens)
         mask = jnp.ones(tokens.shape, bool) if mask is None else jnp.asarray(mask, bool)
-        (hidden,), _ = self.read_trees([tokens], [mask])
+        (hidden,) = self.read_trees([tokens], [mask])
         return project(hidden, self.head, jnp.float32)
 
     def read_trees(
@@ -143,24 +146,25 @@ class Decoder(nn.Module):
         tokens: Sequence[Int[Array, "trees*nodes time"]],
         masks: Sequence[Bool[Array, "trees*nodes time"]],
         childless: tuple[int, ...] = (),
-    ) -> tuple[list[Hidden], PyTree]:
-        """Each level's final hidden states, and its keys and values in every layer."""
+    ) -> list[Hidden]:
+        """Each level's final hidden states."""
         attention = TreeAttention(tuple(masks), childless, self.mesh)
-        hidden, cache = self.read(pack(tokens, len(tokens[0])), attention.positions(), attention, None)
-        return attention.unpack(hidden), cache
+        hidden, _ = self.read(pack(tokens, len(tokens[0])), attention.positions(), attention, None)
+        return attention.unpack(hidden)
 
     def read(
         self, tokens: Int[Array, "rows time"], positions: Int[Array, "rows time"], attention: Attention, cache: PyTree
     ) -> tuple[Hidden, PyTree]:
+        """`cache` is None, or a list of `Pages`: one for each layer if the decoder is unrolled, else one for all."""
         x = jnp.asarray(self.embedding)[tokens].astype(self.dtype)
         angles = positions[..., None, None] * self.arch.rope_frequencies()
         rotation = jnp.cos(angles), jnp.sin(angles)
-        if self.unrolled:
-            cache = list(cache)
-            for index, block in enumerate(self.blocks):
-                x, cache[index] = block(x, cache[index], rotation, attention)
+        if cache is None:
+            (x, _), _ = self.layers((x, None), rotation, attention)
         else:
-            x, cache = self.layers(x, cache, rotation, attention)
+            cache = list(cache)
+            for index, layers in enumerate(self.blocks if self.unrolled else [self.layers]):
+                (x, (cache[index], _)), _ = layers((x, (cache[index], jnp.int32(0))), rotation, attention)
         return self.norm(x), cache
 
     def log_softmax(self, hidden: Hidden, temperature: float) -> Float[Array, "rows time vocab"]:

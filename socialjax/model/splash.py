@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
 from socialjax.model.padding import round_up
-from socialjax.runtime.mesh import sharding
+from socialjax.runtime.mesh import on_tpu, sharding
 
 _LANES = 128  # a block's side is a multiple of this
 _LARGEST_BLOCK = 512
@@ -69,7 +69,7 @@ def serves(q: Heads, mesh: Mesh) -> bool:
     Not in float32, since the kernel leaves it to the TPU to round the inputs of its products.
     """
     _, packed, _, head_dim = q.shape
-    return _on_tpu(mesh) and q.dtype == jnp.bfloat16 and head_dim % 64 == 0 and packed >= _SHORTEST_TREE
+    return on_tpu(mesh) and q.dtype == jnp.bfloat16 and head_dim % 64 == 0 and packed >= _SHORTEST_TREE
 
 
 def attend(
@@ -86,7 +86,7 @@ def attend(
 
     def one_tree(q: Array, k: Array, v: Array, mask: Array) -> Array:
         kernel = splash.make_splash_mha_single_device(
-            splash.MultiHeadMask([tree_mask] * q.shape[1]), block_sizes=_square(block), interpret=not _on_tpu(mesh)
+            splash.MultiHeadMask([tree_mask] * q.shape[1]), block_sizes=_square(block), interpret=not on_tpu(mesh)
         )
         ids = fill(mask).astype(jnp.int32)
         out = kernel(*(fill(x).swapaxes(0, 1) for x in (q, k, v)), splash.SegmentIds(ids, ids))
@@ -97,10 +97,6 @@ def attend(
     in_specs = (by_head, by_head, by_head, PartitionSpec(by_head[0]))
     all_trees = jax.shard_map(jax.vmap(one_tree), mesh=mesh, in_specs=in_specs, out_specs=by_head, check_vma=False)
     return all_trees((q.astype(jnp.float32) * head_dim**-0.5).astype(q.dtype), k, v, mask)
-
-
-def _on_tpu(mesh: Mesh) -> bool:
-    return mesh.devices.flat[0].platform == "tpu"
 
 
 def _square(side: int) -> splash.BlockSizes:

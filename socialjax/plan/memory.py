@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import PyTree
 
 from socialjax.model.decoder import Decoder
+from socialjax.model.paged import PAGE_TOKENS, block_pages
 from socialjax.model.policy import Network
 from socialjax.plan import shapes
 from socialjax.rl.trees import LOGIT_CHUNK, Trees
@@ -37,18 +38,16 @@ def optimiser_step(grads: PyTree) -> float:
     return max(map(shapes.bytes_per_chip, jax.tree.leaves(grads)))
 
 
-def reading(model: Decoder, rows: int, time: int) -> float:
-    """Of whole prompts, without the cache that it fills."""
-    return _gathered(model) + _layer(model, rows * time) + (0 if _fused(model) else _scores(model, rows * time, time))
+def paged(model: Decoder, rows: int, time: int) -> float:
+    """One layer, and one block of each row's keys and values with its scores."""
+    arch, block = model.arch, block_pages(model.mesh) * PAGE_TOKENS
+    gathered = 2 * rows / batch_shards(model.mesh) * block * arch.kv_heads * arch.head_dim / _tp(model) * _size(model)
+    return _layer(model, rows * time) + _scores(model, rows * time, block) + gathered
 
 
-def extending(model: Decoder, rows: int, time: int, context: int) -> float:
-    return _layer(model, rows * time) + _scores(model, rows * time, context + time)
-
-
-def decoding(model: Decoder, rows: int, context: int) -> float:
+def decoding(model: Decoder, rows: int) -> float:
     """The logits, their log-softmax, the noise and its sum with them."""
-    return extending(model, rows, 1, context) + 4 * _logits(model, rows)
+    return paged(model, rows, 1) + 4 * _logits(model, rows)
 
 
 def layout(model: Decoder) -> float:

@@ -20,7 +20,7 @@ def leaf_scores(
 ) -> tuple[Float[Array, "trees leaves"], Float[Array, "trees leaves"] | None]:
     """Each leaf's score under the head that `heads` names for it and, if heads weigh surprise, its cross-entropy."""
     weights, mask = variables["head"], trees.masks[-1]
-    hidden = model.bind(variables).read_trees(trees.tokens, trees.masks)[0][-1]
+    hidden = model.bind(variables).read_trees(trees.tokens, trees.masks)[-1]
     logprobs = target_logprobs(model, variables, trees, hidden, temperature=1.0)[0] if "surprise" in weights else None
     scores = Heads(len(weights["outer"]["bias"])).apply({"params": weights}, hidden, logprobs, mask)
     chosen = jnp.take_along_axis(jnp.asarray(scores), heads.reshape(-1, 1), axis=1)

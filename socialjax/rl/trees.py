@@ -110,7 +110,7 @@ def leaf_logprobs(
     """The log-probability of each target, and the entropy (without a gradient) where it was drawn."""
     if trees.compaction is not None:
         return _compact_logprobs(model, variables, trees, trees.compaction, temperature, chunk)
-    hidden, _ = model.bind(variables).read_trees(trees.tokens, trees.masks, trees.inner_levels)
+    hidden = model.bind(variables).read_trees(trees.tokens, trees.masks, trees.inner_levels)
     by_level = [
         target_logprobs(
             model, variables, dataclasses.replace(trees, targets=targets), hidden[level], temperature, chunk

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import contextvars
 import dataclasses
 import logging
 import threading
@@ -32,6 +33,19 @@ _log = logging.getLogger(__name__)
 
 Valid = Callable[[Reply], bool]
 
+_ahead = contextvars.ContextVar[contextlib.ExitStack | None]("ahead", default=None)
+
+
+@contextlib.contextmanager
+def asking_ahead() -> Iterator[None]:
+    """Within it, `ChatClient.start` sends requests while the caller goes on. After an error nothing more is sent."""
+    with contextlib.ExitStack() as batches:
+        token = _ahead.set(batches)
+        try:
+            yield
+        finally:
+            _ahead.reset(token)
+
 
 class _Cancelled(Exception):
     """Another request of the batch has met an error."""
@@ -55,6 +69,17 @@ class ChatClient:
         self._lock, self._negotiating = threading.Lock(), threading.Lock()
         # For the batch at hand, on this host. After an error or Ctrl-C nothing more is sent.
         self._sent, self._allowed, self._stop = 0, float("inf"), threading.Event()
+        self._pool: futures.ThreadPoolExecutor | None = None
+        self._started: dict[str, futures.Future] = {}
+        self._mistakes: list[UserError] = []
+
+    def start(self, request: Request, valid: Valid = lambda _: True) -> futures.Future | None:
+        """Sends what `ask` will be asked. Several hosts must keep in step, so there it does nothing."""
+        if (batches := _ahead.get()) is None or hosts.count() > 1:
+            return None
+        if self._pool is None:
+            batches.enter_context(self._batch())
+        return self._submit(self.cache.key(request), request, valid)
 
     def ask(self, requests: Sequence[Request], valid: Valid = lambda _: True) -> list[Reply | Failure]:
         """An outcome per request, in order. A reply that is not `valid` is a failure, and no failure is cached."""
@@ -69,29 +94,51 @@ class ChatClient:
         return outcomes
 
     def _ask_on_all_hosts(self, requests: Mapping[str, Request], valid: Valid) -> dict[str, Reply | Failure]:
-        keys, own, error = hosts.share(list(requests)), {}, None
-        self._sent, self._stop = 0, threading.Event()
-        if self.server.max_calls is not None:
-            if self._earlier_calls is None:
-                self._earlier_calls = self._record.count_calls()
-            self._allowed = len(hosts.share(range(self.server.max_calls - self._earlier_calls - self.calls)))
-
-        def ask(key: str) -> dict[str, Any]:
-            with _set_on_error(self._stop), contextlib.suppress(_Cancelled):
-                return dataclasses.asdict(self._ask(key, requests[key], valid))
-            return {}
-
-        try:
-            with futures.ThreadPoolExecutor(self.server.concurrency) as pool, _set_on_error(self._stop):
-                own = dict(zip(keys, pool.map(ask, keys), strict=True))
-        except UserError as mistake:
-            error = isinstance(mistake, Unreachable), str(mistake)
-        answers, errors, sent = zip(*hosts.gather([own, error, self._sent]), strict=True)
-        self.calls += sum(sent)
+        keys, before = hosts.share(list(requests)), self.calls
+        with contextlib.nullcontext() if self._pool else self._batch():
+            for key in keys:
+                self._submit(key, requests[key], valid)
+            own = {key: self._started.pop(key).result() for key in keys}
+            if self._stop.is_set():  # what stopped it may be a request that was started and is not among these
+                futures.wait(self._started.values())
+                for future in self._started.values():
+                    future.result()
+        error = next(((isinstance(mistake, Unreachable), str(mistake)) for mistake in self._mistakes), None)
+        answers, errors, counts = zip(*hosts.gather([own, error, self.calls - before]), strict=True)
+        self.calls = before + sum(counts)
         if any(errors):
             unreachable, message = min(filter(None, errors))
             raise (Unreachable if unreachable else UserError)(message)
         return {key: (Reply if "text" in item else Failure)(**item) for part in answers for key, item in part.items()}
+
+    @contextlib.contextmanager
+    def _batch(self) -> Iterator[None]:
+        self._sent, self._stop, self._started, self._mistakes = 0, threading.Event(), {}, []
+        if self.server.max_calls is not None:
+            if self._earlier_calls is None:
+                self._earlier_calls = self._record.count_calls()
+            self._allowed = len(hosts.share(range(self.server.max_calls - self._earlier_calls - self.calls)))
+        try:
+            with futures.ThreadPoolExecutor(self.server.concurrency) as self._pool, _set_on_error(self._stop):
+                yield
+        finally:
+            self._pool = None
+            self.calls += self._sent
+
+    def _submit(self, key: str, request: Request, valid: Valid) -> futures.Future:
+        def ask() -> dict[str, Any]:
+            with _set_on_error(self._stop), contextlib.suppress(_Cancelled):
+                try:
+                    return dataclasses.asdict(self._ask(key, request, valid))
+                except UserError as mistake:
+                    self._mistakes.append(mistake)
+                    self._stop.set()
+            return {}
+
+        assert self._pool
+        if key not in self._started:
+            self._started[key] = self._pool.submit(ask)
+        return self._started[key]
 
     def _ask(self, key: str, request: Request, valid: Valid) -> Reply | Failure:
         if not self._stop.is_set() and (saved := self.cache.get(key)) and valid(saved):

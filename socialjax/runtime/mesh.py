@@ -38,6 +38,14 @@ def batch_shards(mesh: Mesh | None) -> int:
     return 1 if mesh is None else mesh.shape["fsdp"]
 
 
+def on_cpu(mesh: Mesh | None) -> bool:
+    return (jax.default_backend() if mesh is None else mesh.devices.flat[0].platform) == "cpu"
+
+
+def on_tpu(mesh: Mesh) -> bool:
+    return mesh.devices.flat[0].platform == "tpu"
+
+
 def sharding(mesh: Mesh | None, shape: Sequence[int], axes: Axes) -> Sharding:
     """Splits the leading dimensions of `shape` over `axes`. One that does not divide is replicated."""
     if mesh is None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from socialjax.data import mixtures
 from socialjax.data.episodes import Episode
+from socialjax.engine.choice import SamplerSettings
 from socialjax.envs import rules
 from socialjax.envs.sources import examples_for_planning
 from socialjax.judges import Rubric
@@ -109,14 +110,16 @@ class DialogueCosts:
         batches = math.ceil(games / self._config.eval.batch_size)
         return [cost, Cost("validation", cost.resident, self._evaluating(), batches, games, games * self.is_judged)]
 
-    def read(self) -> tuple[Call, sampling.Prompts]:
+    def groups(self, count: int, stem: int, sampler: SamplerSettings, size: int) -> list[Call]:
+        """The calls for `size` replies to each of `count` histories, or to stems after histories that are cached."""
         remedy = "Lower grpo.prompts, grpo.group_size or data.max_prompt_tokens, or raise mesh.tp."
-        return sampling.Prompts.read(self._job.policy_shapes, self._job.settings.grpo.prompts, self.prompt, remedy)
+        cached = self.prompt if stem else 0
+        return sampling.groups(self._job.policy_shapes, count, self.prompt + stem, sampler, size, remedy, cached)
 
     def sample(self, size: int) -> tuple[list[Call], learning.Shape]:
         """The calls for `size` next turns of each history, and the trees that they make."""
-        read, prompts = self.read()
-        calls = [read, *prompts.sample("sample", self._job.settings.sampler, size)]
+        settings = self._job.settings
+        calls = self.groups(settings.grpo.prompts, 0, settings.sampler, size)
         return calls, learning.trees_of(self.prompt, size, self.reply)
 
     def judge_episodes(self, cases: int) -> list[Call]:

@@ -12,7 +12,8 @@ from socialjax.agents.players import ModelPlayer, Player
 from socialjax.data import actions
 from socialjax.data.episodes import Episode, Turn
 from socialjax.engine.choice import SamplerSettings
-from socialjax.engine.generate import Completion, Prompts
+from socialjax.engine.generate import generate
+from socialjax.engine.requests import Completion
 from socialjax.envs import rules
 from socialjax.evaluation import dialogues, playing, tables
 from socialjax.model.policy import Policy
@@ -173,9 +174,8 @@ class DialogueStages:
         agent, histories = self.agent(policy), self.draw(contexts, step, round_)
         prompts = [self.prompt(agent, history) for history in histories]
         identities = [(self.job.seed, "grpo", step, round_, item) for item in range(len(prompts))]
-        groups = Prompts.read(policy.model, policy.variables, prompts).sample(
-            identities, agent.sampler, policy.chat.end_ids, size or self.settings.grpo.group_size
-        )
+        size, ends = size or self.settings.grpo.group_size, policy.chat.end_ids
+        groups = generate(policy.model, policy.variables, prompts, identities, agent.sampler, ends, group_size=size)
         views = [rules.view(history, history.seats[0]) for history in histories]
         return [
             SampledTurns(history, prompt, group, [agent.read(seen, completion) for completion in group])

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from socialjax.data.questions import SIP_STAGES, Question
-from socialjax.engine.generate import Completion, generate
+from socialjax.engine.engine import Engine
+from socialjax.engine.requests import Completion, Request
 from socialjax.envs.questions import sources
 from socialjax.envs.questions.answers import Reading
 from socialjax.envs.questions.environment import Questions
@@ -171,22 +172,29 @@ class QuestionStages:
         drawn = draw(self.environment.tasks("train"), self.settings.grpo.prompts, step, self.job.seed, "grpo", round_)
         return [reordered(question, self.job.seed, "order", step, round_) for question in drawn]
 
-    def sample(self, policy: Policy, step: int, round_: int) -> list[SampledReplies]:
-        """A group of replies to each question of one GRPO rollout."""
+    def sample(
+        self, policy: Policy, step: int, round_: int, on_group: Callable[[SampledReplies], None] = lambda _: None
+    ) -> list[SampledReplies]:
+        """A group of replies to each question of one GRPO rollout. `on_group` gets each as soon as it has ended."""
         questions = self.draw(step, round_)
         identities = [(self.job.seed, "grpo", step, round_, item) for item in range(len(questions))]
-        return self.sample_for(policy, questions, identities)
+        return self.sample_for(policy, questions, identities, on_group)
 
     def sample_for(
-        self, policy: Policy, questions: Sequence[Question], identities: Sequence[tuple[int | str, ...]]
+        self,
+        policy: Policy,
+        questions: Sequence[Question],
+        identities: Sequence[tuple[int | str, ...]],
+        on_group: Callable[[SampledReplies], None] = lambda _: None,
     ) -> list[SampledReplies]:
         chat, sampler, size = policy.chat, self.settings.sampler, self.settings.grpo.group_size
-        prompts = [self._prompt(chat, question) for question in questions]
-        groups = generate(policy.model, policy.variables, prompts, identities, sampler, chat.end_ids, group_size=size)
-        return [
-            SampledReplies(question, prompt, group, read_samples(chat, self.environment, question, group))
-            for question, prompt, group in zip(questions, prompts, groups, strict=True)
-        ]
+        prompts, groups = [self._prompt(chat, question) for question in questions], {}
+        requests = [Request(prompt, identity) for prompt, identity in zip(prompts, identities, strict=True)]
+        for row, group in Engine(policy.model, policy.variables, chat.end_ids).stream(requests, sampler, size):
+            samples = read_samples(chat, self.environment, questions[row], group)
+            groups[row] = SampledReplies(questions[row], prompts[row], group, samples)
+            on_group(groups[row])
+        return [groups[row] for row in range(len(questions))]
 
     def _prompt(self, chat: Chat, question: Question) -> list[int]:
         return chat.prompt(self.environment.observe(self.environment.start(question), 0))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.model import flops
 from socialjax.model.architecture import Architecture
 from socialjax.model.policy import Policy

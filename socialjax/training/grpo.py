@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from socialjax.engine.choice import SamplerSettings
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.model.decoder import Decoder, Variables, in_compute_dtype
 from socialjax.model.padding import pad
 from socialjax.model.policy import Policy

@@ -159,7 +159,7 @@ def test_printed_records_read_back(tmp_path, capsysbinary):
 
 
 def test_reading_imports_nothing_heavy():
-    code = "import sys, socialjax.data.sources; assert not {'jax', 'datasets', 'pyarrow'} & set(sys.modules)"
+    code = "import sys, socialjax.envs.questions.sources; assert not {'jax', 'datasets', 'pyarrow'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

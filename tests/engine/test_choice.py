@@ -30,7 +30,9 @@ def test_truncation_matches_transformers(top_k, top_p):
 @pytest.mark.parametrize(("top_k", "top_p"), [(0, 1.0), (20, 0.8)])
 def test_frequencies_match_the_distribution(top_k, top_p):
     draws, settings = 20_000, SamplerSettings(1, top_k=top_k, top_p=top_p)
-    tokens = jax.jit(jax.vmap(lambda key: choose(key, LOGPROBS, settings)))(jax.random.split(jax.random.key(0), draws))
+    tokens = jax.jit(jax.vmap(lambda key: choose(key, LOGPROBS, settings.distribution)))(
+        jax.random.split(jax.random.key(0), draws)
+    )
     counts = np.bincount(tokens, minlength=len(LOGPROBS))
     weights = np.exp(warped(top_k, top_p))
     expected = draws * weights / weights.sum()
@@ -42,8 +44,16 @@ def test_frequencies_match_the_distribution(top_k, top_p):
     assert abs(counts[~common].sum() - expected[~common].sum()) <= 4 * np.sqrt(expected[~common].sum())
 
 
+def test_truncation_keeps_ties_and_a_certain_token_and_sorts_nothing():
+    truncated = jax.jit(truncate, static_argnums=(1, 2))
+    assert np.isfinite(truncated(np.log([0.3, 0.3, 0.3, 0.1]), 2, 1.0)).tolist() == [True, True, True, False]
+    assert np.isfinite(truncated(np.array([-1e30, 0.0, -200.0]), 0, 0.99)).tolist() == [False, True, False]
+    program = truncated.lower(LOGPROBS, 20, 0.9).as_text()
+    assert "sort" not in program and "top_k" not in program
+
+
 def test_temperature_0_is_greedy():
-    assert choose(jax.random.key(0), LOGPROBS, SamplerSettings(1, temperature=0)) == LOGPROBS.argmax()
+    assert choose(jax.random.key(0), LOGPROBS, SamplerSettings(1, temperature=0).distribution) == LOGPROBS.argmax()
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,11 @@ import jax
 import numpy as np
 import pytest
 
-from socialjax.engine import sampler
+from socialjax.engine import programs
 from socialjax.engine.choice import SamplerSettings
 from socialjax.engine.generate import generate
-from socialjax.engine.shrinking import sample_groups
 from socialjax.model.architecture import Architecture
 from socialjax.model.decoder import Decoder
-from socialjax.model.padding import pad
 from socialjax.rl.trees import leaf_logprobs, make_trees
 from socialjax.runtime.errors import UserError
 from tests.checkpoints import SIZES
@@ -116,17 +114,6 @@ def test_each_end_token_ends_and_counts_once_even_if_it_is_the_padding():
     assert mask[0, :5].tolist() == mask[GROUP, :5].tolist() == [1, 1, 1, 0, 0]
 
 
-def test_decoding_stops_when_the_last_active_row_ends():
-    variables = chains([6, 7, 8, 2], [9, 0], [12, 12])
-    state = sampler.prefill(MODEL, variables, *pad([[5]], BATCH), np.array([6, 9, 12, 12], np.int32))
-    keys, budgets = np.zeros((BATCH, 2), np.uint32), np.array([8, 8, 0, 0])
-    state, out = jax.jit(
-        lambda state: sampler.decode(MODEL, variables, sampler.fork(MODEL, state, 1, 8), keys, budgets, SETTINGS, ENDS)
-    )(state)
-    assert state.cursor == 3
-    assert out.lengths.tolist() == [3, 1, 0, 0]
-
-
 def test_the_cache_gives_the_learners_log_probabilities_beside_rows_of_padding(variables):
     prompts = [PROMPT, [3], list(range(3, 19))]
     groups = sample(variables, prompts)
@@ -169,13 +156,13 @@ def test_samples_differ_across_members_and_identities():
     assert len({tuple(tokens) for group in groups for tokens in tokens_of(group)}) == BATCH * GROUP
 
 
-def test_lengths_in_two_buckets_cause_two_compilations(variables):
+def test_no_length_of_prompt_or_limit_compiles_again(variables):
     unseen = Decoder(dataclasses.replace(ARCH, max_positions=99))
-    programs = (sampler.prefill, sample_groups)
-    before = np.array([program._cache_size() for program in programs])
-    for count, length in enumerate((5, 9, 13, 17), start=1):
-        sample(variables, [[3] * length + [4]] * count, model=unseen)  # the last token is read by the decode loop
-    assert ([program._cache_size() for program in programs] - before).tolist() == [2, 2]
+    before = np.array([program._cache_size() for program in (programs.read, programs.decode)])
+    for count, length in enumerate((5, 19, 33, 60), start=1):
+        settings = dataclasses.replace(SETTINGS, max_new_tokens=8 * count)
+        sample(variables, [[3] * length] * count, settings=settings, model=unseen)
+    assert ([program._cache_size() for program in (programs.read, programs.decode)] - before).tolist() == [1, 1]
 
 
 def test_a_prompt_that_leaves_no_room_is_refused_not_cut(variables):

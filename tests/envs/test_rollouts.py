@@ -5,13 +5,16 @@ import pytest
 from socialjax.agents import players
 from socialjax.agents.players import FunctionPlayer, ModelPlayer
 from socialjax.agents.rollouts import play
+from socialjax.agents.seats import Seat
 from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Character, Episode, Scenario, Turn
 from socialjax.engine.choice import SamplerSettings
-from socialjax.engine.dialogue_cache import DialogueCache
-from socialjax.engine.generate import Completion, generate
+from socialjax.engine.engine import Engine
+from socialjax.engine.generate import generate
+from socialjax.engine.requests import Completion
 from socialjax.envs.rules import ending, view
 from socialjax.model.chat import Chat
+from socialjax.model.paged import PAGE_TOKENS
 from tests.checkpoints import assemble_qwen
 
 PEOPLE = (Character("Al", "Buy."), Character("Bo", "Sell."))
@@ -54,9 +57,9 @@ class Rereader:
 
 
 @pytest.fixture
-def caches(monkeypatch):
+def engines(monkeypatch):
     made = []
-    monkeypatch.setattr(players, "DialogueCache", lambda *arguments: made.append(DialogueCache(*arguments)) or made[-1])
+    monkeypatch.setattr(players, "Engine", lambda *arguments: made.append(Engine(*arguments)) or made[-1])
     return made
 
 
@@ -96,13 +99,16 @@ def test_kept_caches_equal_reading_each_prompt_afresh(policies, sampler, partner
     assert [len(episode.turns) for episode in episodes] == [6, 6, 3]
 
 
-def test_futures_differ_and_share_the_reading_of_their_history(policies, caches):
+def test_futures_differ_and_share_the_reading_of_their_history(policies, engines):
     seats = [ModelPlayer("m", policies[0], RANDOM)] * 2
     forked = play(STARTS, seats, (0,), futures=2)
     copies = [dataclasses.replace(one, id=f"{one.id}/{future}") for one in STARTS for future in range(2)]
     assert forked == play(copies, seats, (0,))
     assert forked[0].turns != forked[1].turns and forked[2].turns[0] == STARTS[1].turns[0]
-    assert caches[0].tokens_read < 0.75 * caches[2].tokens_read
+    history = start("bar", "Hi.", "Yes?", max_turns=3)
+    play([history], [ModelPlayer("m", policies[0], RANDOM)] * 2, (0,), futures=6)
+    context = len(seats[0].prompt(view(history, 0))[0]) - 1
+    assert context > 3 * PAGE_TOKENS and engines[-1].tokens_read == context + 5 * (context % PAGE_TOKENS)
 
 
 def test_a_long_dialogue_drops_its_oldest_turns_and_keeps_the_goal(policies):
@@ -121,7 +127,7 @@ def test_a_long_dialogue_drops_its_oldest_turns_and_keeps_the_goal(policies):
     assert episode.failure == "m: the prompt is too long"
 
 
-def test_private_text_leaves_the_cache(policies, caches):
+def test_private_text_leaves_the_cache(policies):
     class Thinking(Chat):
         def decode(self, ids):
             return f"<think>{super().decode(ids)}</think>Said."
@@ -139,7 +145,7 @@ def test_private_text_leaves_the_cache(policies, caches):
 )
 def test_a_local_thinker_speaks_after_its_block_or_fails_at_the_limit(policies, monkeypatch, opened, written, said):
     completion = Completion(policies[0].chat.encode(written), [], truncated=said is None)
-    monkeypatch.setattr(DialogueCache, "generate", lambda _, prompts, *rest: dict.fromkeys(prompts, completion))
+    monkeypatch.setattr(Seat, "generate", lambda _, prompts, *rest: dict.fromkeys(prompts, completion))
     monkeypatch.setattr(Chat, "opening", opened)
     (episode,) = play([start("shop", max_turns=1)], [ModelPlayer("m", policies[0], GREEDY)] * 2, (0,))
     assert [turn.text for turn in episode.turns] == [said] * bool(said)

@@ -7,7 +7,7 @@ import pytest
 from socialjax import train
 from socialjax.cli.config import load_config
 from socialjax.data.questions import Question
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.envs.questions.environment import Questions
 from socialjax.envs.questions.prompting import Prompting
 from socialjax.envs.questions.sources import load_questions

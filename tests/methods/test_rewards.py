@@ -5,7 +5,7 @@ import pytest
 
 from socialjax.cli.config import load_config
 from socialjax.data.questions import Question
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.envs.questions.answers import read_reply
 from socialjax.methods.social_r1.rewards import Curriculum, LengthWindow, combine, repetition, score_terms
 from socialjax.methods.social_r1.settings import Settings

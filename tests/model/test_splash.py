@@ -60,7 +60,7 @@ def assert_close(fused, plain, tolerance):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max(), equal_nan=False)
 
 
-def compare_attention(layout, mesh, childless=None, trees=3, kv_heads=2, head_dim=64, dtype=jnp.float32):
+def compare_attention(layout, mesh, childless=(), trees=3, kv_heads=2, head_dim=64, dtype=jnp.float32):
     masks = ragged_masks(layout, trees)
     real = pack(masks, trees)[..., None, None]
     random = np.random.default_rng(1)
@@ -72,18 +72,17 @@ def compare_attention(layout, mesh, childless=None, trees=3, kv_heads=2, head_di
         @jax.jit
         def values_and_gradients(masks, q, k, v):
             attention = TreeAttention(masks, childless, mesh)
-            out, backward, segments = jax.vjp(lambda *qkv: attention(*qkv, None), q, k, v, has_aux=True)
+            out, backward, _ = jax.vjp(lambda *qkv: attention(*qkv, None), q, k, v, has_aux=True)
             # A product, unlike a selection, lets a NaN on the padding show.
-            return (out * real, backward(cotangent * real)), segments
+            return out * real, backward(cotangent * real)
 
         return values_and_gradients(masks, q, k, v)
 
     with interpreted() as serves:
-        fused, fused_segments = run(mesh)
+        fused = run(mesh)
     serves.assert_called()
-    plain, plain_segments = run(None)
+    plain = run(None)
     assert_close(fused, plain, 1e-5 if dtype == jnp.float32 else 2e-2)
-    assert_close(fused_segments, plain_segments, 0)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +134,7 @@ def test_the_kernel_is_for_long_trees_in_bfloat16_on_a_tpu(platform, packed, hea
 
 def gradient(model):
     def loss(params, tokens, masks):
-        hidden, _ = model.bind({"params": params}).read_trees(tokens, masks)
+        hidden = model.bind({"params": params}).read_trees(tokens, masks)
         return (hidden[-1][..., 0] * masks[-1]).sum()
 
     return jax.jit(jax.value_and_grad(loss))

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from socialjax.cli import plan
+from socialjax.cli.config import load_config
 from socialjax.plan import compiler, shapes
 from socialjax.plan.estimate import estimate
 from socialjax.plan.slices import GIB, Slice
@@ -45,7 +46,7 @@ def test_hours_follow_the_steps_and_decoding_is_bound_by_the_memory():
     assert long == pytest.approx(3 * short)
     sample = next(call for call in stage.calls if call.name == "sample")
     weights = 2 * WEIGHTS["Qwen/Qwen2.5-0.5B-Instruct"]  # read once for each token
-    assert sample.streamed >= 0.99 * weights * sample.arguments[-2].max_new_tokens
+    assert sample.streamed >= 0.99 * weights * load_config("savoir:colab").sampler.max_new_tokens
 
 
 @pytest.mark.slow
@@ -54,6 +55,6 @@ def test_hours_follow_the_steps_and_decoding_is_bound_by_the_memory():
 def test_the_formula_is_near_what_the_compiler_assigns_on_a_cpu(remat):
     fields = {"model.scratch.layers": 8, "model.scratch.width": 256, "model.dtype": "float32", "model.remat": remat}
     [stage] = [one for one in workload("social_r1:tiny", **fields) if one.name == "grpo"]
-    for call in (call for call in stage.calls if call.name in ("gradient", "read prompts")):
+    for call in (call for call in stage.calls if call.name in ("gradient", "read")):
         counted = compiler._compile(call.program.lower(*call.arguments), shapes.bytes_per_chip(call.arguments), TPU)
         assert 0.5 < call.working / counted.size < 2

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from socialjax.engine.choice import SamplerSettings
-from socialjax.engine.generate import Completion, Prompts, generate
+from socialjax.engine.requests import Completion
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Optimizer, gradient
 from socialjax.runtime.metrics import Stopwatch
@@ -18,22 +18,11 @@ PROMPTS = [[3, 4, 5, 6], [7], [8, 9]]
 STEMS = [[[10, 11], [12]], [[13], [14, 15, 16]], [[17], [18]]]
 
 
-def test_a_branch_samples_as_if_its_whole_prompt_were_read():
-    model, variables = small_model()
-    settings, identities = SamplerSettings(6), [(row,) for row in range(6)]
-    branched = Prompts.read(model, variables, PROMPTS, 4).branch(STEMS).sample(identities, settings, (2,), 3)
-    whole = [prompt + stem for prompt, own in zip(PROMPTS, STEMS, strict=True) for stem in own]
-    plain = generate(model, variables, whole, identities, settings, (2,), group_size=3)
-    for ours, theirs in zip(sum(branched, []), sum(plain, []), strict=True):
-        assert ours.tokens == theirs.tokens
-        np.testing.assert_allclose(ours.logprobs, theirs.logprobs, atol=1e-4)
-
-
 class GradientProbe:
     def __init__(self, policy):
         self.policy = policy
 
-    def update(self, objective, batches):
+    def update(self, objective, batches, _skipped):
         self.grads, _, outputs = gradient(self.policy.model, objective, self.policy.variables, {}, batches)
         return {}, outputs
 

@@ -11,7 +11,7 @@ import pytest
 
 from socialjax.engine.choice import SamplerSettings
 from socialjax.engine.generate import generate
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.model import lora
 from socialjax.model.policy import Policy
 from socialjax.rl import update

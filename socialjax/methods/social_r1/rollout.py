@@ -4,14 +4,18 @@ import dataclasses
 import logging
 import statistics
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from socialjax.evaluation import answer_judging, sip
 from socialjax.judges.reasons import Reasons, noted
+from socialjax.judges.server import ServerJudge, Starter
 from socialjax.methods.social_r1.rewards import Term, combine, in_force, score_terms
 from socialjax.methods.social_r1.settings import Settings
+from socialjax.methods.social_r1.terms import judged_terms
 from socialjax.model.policy import Policy
+from socialjax.runtime.http import asking_ahead
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.stages import Group, QuestionStages, Sample, sample_records
+from socialjax.stages import Group, QuestionStages, Sample, SampledReplies, sample_records
 from socialjax.training.custom_rewards import worst_unless
 from socialjax.training.groups import as_groups
 
@@ -27,19 +31,26 @@ class QuestionRollout:
 
     def __call__(self, policy: Policy, step: int, round_: int, stopwatch: Stopwatch) -> list[Group]:
         settings, size = self.settings, self.settings.grpo.group_size
-        with stopwatch("sample"):
-            groups = self.questions.sample(policy, step, round_)
-        samples = [sample for group in groups for sample in group.samples]
         weights, tau = {**settings.weights, **settings.custom.weights}, settings.curriculum(step)
-        with stopwatch("reward"), noted() as reasons:
-            terms = score_terms(samples, settings.window, self.terms, settings.custom, step)
-            rewards = combine(terms, weights, tau)
+        with asking_ahead():
+            with stopwatch("sample"):
+                groups = self.questions.sample(policy, step, round_, self._start_judging)
+            samples = [sample for group in groups for sample in group.samples]
+            with stopwatch("reward"), noted() as reasons:
+                terms = score_terms(samples, settings.window, self.terms, settings.custom, step)
+                rewards = combine(terms, weights, tau)
         self._check_length(statistics.median(len(sample.tokens) for sample in samples))
         terms = {name: values.reshape(-1, size) for name, values in terms.items()}
         used = {name: weight for name, weight in in_force(weights, tau).items() if name in terms}
         opening = self.questions.prompting.opening(policy.chat)
         records = [_records(group.samples, opening, used, reasons) for group in groups]
         return as_groups(groups, worst_unless(terms["format"] == 1, rewards.reshape(-1, size)), terms, records)
+
+    def _start_judging(self, group: SampledReplies) -> None:
+        """A served judge gets a group while the others still sample."""
+        if self.questions.config.judge.url:
+            for term in judged_terms(self.settings, lambda: Starter(cast(ServerJudge, self.questions.judge))).values():
+                term([sample for sample in group.samples if sample.well_formed])
 
     def _check_length(self, median: float) -> None:
         window = self.settings.window

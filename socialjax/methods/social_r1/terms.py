@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -60,9 +60,7 @@ def reward_heads(job: Job, settings: Settings, data: Datasets, records: Sequence
 
 def prepare_terms(questions: QuestionStages, settings: Settings, scorer: Policy | None) -> dict[str, Term]:
     """The terms that need more than a rule. A judge or a head whose weight is 0 is not paid for."""
-    terms: dict[str, Term] = {}
-    if settings.outcome == "judge":
-        terms["outcome"] = functools.partial(outcome, judge=_WatchedJudge(questions.judge, questions.job.folder))
+    terms = judged_terms(settings, lambda: _WatchedJudge(questions.judge, questions.job.folder))
     if scorer and settings.heads:
         if settings.weights["content"]:
             terms["content"] = sip_heads.content(scorer, settings.heads.schedule.micro_batch)
@@ -70,8 +68,15 @@ def prepare_terms(questions: QuestionStages, settings: Settings, scorer: Policy 
             terms["structure"] = sip_heads.structure(scorer, settings.heads.schedule.micro_batch)
     if settings.structure == "rule":
         terms["structure"] = structure.by_rule
-    elif settings.weights["structure"] and settings.structure == "judge":
-        terms["structure"] = structure.by_judge(_WatchedJudge(questions.judge, questions.job.folder))
+    return terms
+
+
+def judged_terms(settings: Settings, judge: Callable[[], Judge]) -> dict[str, Term]:
+    terms: dict[str, Term] = {}
+    if settings.outcome == "judge":
+        terms["outcome"] = functools.partial(outcome, judge=judge())
+    if settings.weights["structure"] and settings.structure == "judge":
+        terms["structure"] = structure.by_judge(judge())
     return terms
 
 

@@ -55,14 +55,8 @@ def _two_levels(dialogues: DialogueStages) -> tuple[list[Call], learning.Shape]:
     costs, planning, sampler = dialogues.costs, dialogues.config.planning, dialogues.settings.sampler
     plans, plan, response = dialogues.settings.grpo.group_size, planning.max_new_tokens, costs.reply + TAG_TOKENS
     stem = plan + TAG_TOKENS
-    read, prompts = costs.read()
-    branch, branched = prompts.branch(plans, stem)
-    responder = dataclasses.replace(sampler, max_new_tokens=response)
-    respond = branched.sample("sample responses", responder, planning.responses)
-    calls = [
-        read,
-        *prompts.sample("sample plans", dataclasses.replace(sampler, max_new_tokens=plan), plans),
-        branch,
-        *(dataclasses.replace(call, holds={"KV caches": (prompts.state, call.holds)}) for call in respond),
-    ]
+    contexts = dialogues.settings.grpo.prompts
+    planner, responder = (dataclasses.replace(sampler, max_new_tokens=tokens) for tokens in (plan, response))
+    calls = costs.groups(contexts, 0, planner, plans)
+    calls += costs.groups(contexts * plans, stem, responder, planning.responses)
     return calls, learning.branched_trees_of(costs.prompt, plans, plan, stem, planning.responses, response)

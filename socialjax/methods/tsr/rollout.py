@@ -11,11 +11,13 @@ from socialjax.agents.planning import PlanningPlayer
 from socialjax.agents.players import ModelPlayer
 from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode
-from socialjax.engine.generate import Completion, Prompts
+from socialjax.engine.engine import Engine
+from socialjax.engine.requests import Completion, Request
 from socialjax.envs.rules import last_turn_is_valid, view
 from socialjax.methods.tsr import rewards
 from socialjax.methods.tsr.scores import Planned, Response, Scorer
 from socialjax.model.policy import Policy
+from socialjax.runtime.http import asking_ahead
 from socialjax.runtime.metrics import Stopwatch
 from socialjax.stages import sample_records
 from socialjax.stages.dialogues import DialogueStages
@@ -85,6 +87,7 @@ class _Sampled(NamedTuple):
     plans: list[Planned]  # a malformed one has an empty strategy, and its responses are thrown away
     stems: list[list[int]]  # by plan
     completions: list[list[Completion]]  # by plan: the responses' tokens
+    responses: list[list[Response]]
 
     @property
     def planned(self) -> Bool[np.ndarray, "plan"]:
@@ -95,42 +98,53 @@ class TwoLevelRollout(_Rollout):
     def __call__(self, policy: Policy, step: int, round_: int, stopwatch: Stopwatch) -> list[Group]:
         agent = self.dialogues.agent(policy)
         assert isinstance(agent, PlanningPlayer)
-        with stopwatch("sample"):
-            sampled = self._sample(agent, step, round_)
-        with stopwatch("reward"):
-            responses = [
-                [Response(history, agent.read(seen, completion), strategy) for completion in own]
-                for (history, strategy), own in zip(sampled.plans, sampled.completions, strict=True)
-                for seen in [view(history, history.seats[0])]
-            ]
-            terms, gate = self._reward_responses(agent, sampled, responses, step, round_)
-            return self._groups(sampled, responses, terms, gate)
+        with asking_ahead():
+            with stopwatch("sample"):
+                sampled = self._sample(agent, step, round_)
+            with stopwatch("reward"):
+                terms, gate = self._reward_responses(agent, sampled, step, round_)
+                return self._groups(sampled, terms, gate)
 
     def _sample(self, agent: PlanningPlayer, step: int, round_: int) -> _Sampled:
         dialogues, policy, size = self.dialogues, agent.policy, self.dialogues.settings.grpo.group_size
         histories = dialogues.draw(self.contexts, step, round_)
         prompts = [dialogues.prompt(agent, history) for history in histories]
         identities = [(dialogues.job.seed, "grpo", step, round_, item) for item in range(len(prompts))]
-        read = Prompts.read(policy.model, policy.variables, prompts)
-        written = read.sample(identities, agent.planner, policy.chat.end_ids, size)
+        engine = Engine(policy.model, policy.variables, policy.chat.end_ids)
+        contexts = [Request(prompt, own, session=own) for prompt, own in zip(prompts, identities, strict=True)]
+        written = engine.complete(contexts, agent.planner, size)
         strategies = [
             [plan.strategy if (plan := agent.plan_of(completion)) else "" for completion in own] for own in written
         ]
         stems = [[agent.stem(strategy) for strategy in own] for own in strategies]
-        branches = [(*identity, "plan", plan) for identity in identities for plan in range(size)]
-        completions = read.branch(stems).sample(branches, agent.responder, policy.chat.end_ids, self.responses)
+        branches = [
+            Request([*context.prompt, *stem], (*context.identity, "plan", plan))
+            for context, own in zip(contexts, stems, strict=True)
+            for plan, stem in enumerate(own)
+        ]
         plans = [
             Planned(history, completion)
             for history, own in zip(histories, strategies, strict=True)
             for completion in own
         ]
-        return _Sampled(histories, prompts, written, plans, [stem for own in stems for stem in own], completions)
+        self.scorer.start_completeness([plan for plan in plans if plan.strategy])
+        completions: list[list[Completion]] = [[] for _ in plans]
+        responses: list[list[Response]] = [[] for _ in plans]
+        for row, group in engine.stream(branches, agent.responder, self.responses):
+            completions[row] = group
+            history, strategy = plans[row]
+            seen = view(history, history.seats[0])
+            responses[row] = [Response(history, agent.read(seen, own), strategy) for own in group]
+            if strategy:
+                self.scorer.start_goal(_where(_valid([responses[row]]), [responses[row]]))
+        by_plan = [stem for own in stems for stem in own]
+        return _Sampled(histories, prompts, written, plans, by_plan, completions, responses)
 
     def _reward_responses(
-        self, agent: PlanningPlayer, sampled: _Sampled, responses: Sequence[Sequence[Response]], *step: int
+        self, agent: PlanningPlayer, sampled: _Sampled, *step: int
     ) -> tuple[dict[str, PerResponse], dict[str, Float[np.ndarray, "plan"]]]:
         """Each response's reward and its terms, and what the gate saw of each plan's responses."""
-        settings, planned = self.scorer.settings, sampled.planned[:, None]
+        settings, planned, responses = self.scorer.settings, sampled.planned[:, None], sampled.responses
         scored = self._score(agent, responses, _valid(responses) & planned, *step)
         goal_side, variance = map(np.asarray, rewards.variance_gate(scored.scores, settings.threshold))
         goal_share = rewards.goal_share(goal_side, settings.response, settings.mix)
@@ -148,13 +162,7 @@ class TwoLevelRollout(_Rollout):
         gate["missing_goal_scores"] = (scored.valid & np.isnan(scored.scores)).mean(-1)
         return {name: np.where(planned, values, np.nan) for name, values in terms.items()}, gate
 
-    def _groups(
-        self,
-        sampled: _Sampled,
-        responses: Sequence[Sequence[Response]],
-        terms: dict[str, PerResponse],
-        gate: dict[str, np.ndarray],
-    ) -> list[Group]:
+    def _groups(self, sampled: _Sampled, terms: dict[str, PerResponse], gate: dict[str, np.ndarray]) -> list[Group]:
         weights, grpo, planned = self.scorer.settings.weights, self.dialogues.settings.grpo, sampled.planned
         size = grpo.group_size
         completeness = np.zeros(len(planned))
@@ -181,7 +189,7 @@ class TwoLevelRollout(_Rollout):
                 {name: values[row] for name, values in terms.items()},
                 response_advantages[divmod(row, size)],
                 metrics={name: float(values[row]) for name, values in gate.items()},
-                records=self._records(responses[row], root=False),
+                records=self._records(sampled.responses[row], root=False),
             )
             for row, plan in enumerate(sampled.plans)
         ]

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +15,7 @@ from socialjax.data.actions import write_turn
 from socialjax.data.episodes import Episode, Turn
 from socialjax.envs import plans, rules
 from socialjax.envs.rules import view
-from socialjax.judges import Case, Dimension, Rubric
+from socialjax.judges import Case, Dimension, Rubric, ServerJudge
 from socialjax.judges.episodes import dimensions, judge_episodes, judges_case, rubric_of, seats_case
 from socialjax.judges.reasons import noted
 from socialjax.methods.tsr.rewards import goal_reward
@@ -74,10 +74,7 @@ class Scorer:
         elif self.settings.goal == "episode":
             scores = self._outcomes(responses, agent, identity)
         else:
-            states = [(response.history,) for response in responses] + [
-                (response.history.then(response.turn),) for response in responses
-            ]
-            before, after = np.split(self._score(states, self._prospects, PROGRESS, _progress_case), 2)
+            before, after = np.split(self._score(_states(responses), self._prospects, PROGRESS, _progress_case), 2)
             return after, np.asarray(goal_reward(before, after))
         return scores, scores / 10
 
@@ -86,10 +83,21 @@ class Scorer:
             seen = view(history, history.seats[0])
             return 10 * seen.environment.completeness(seen, strategy)
 
-        def case(history: Episode, strategy: str) -> Case:
-            return {**seats_case(view(history, history.seats[0])), "strategy": strategy}
+        return self._score(plans, exact, COMPLETENESS, _completeness_case) / 10
 
-        return self._score(plans, exact, COMPLETENESS, case) / 10
+    def start_completeness(self, plans: Sequence[Planned]) -> None:
+        """A served judge gets these while the policy still samples."""
+        if self.settings.weights["completeness"]:
+            self._start(plans, COMPLETENESS, _completeness_case)
+
+    def start_goal(self, responses: Sequence[Response]) -> None:
+        if not self.settings.model and self.settings.goal != "episode":
+            self._start(_states(responses), PROGRESS, _progress_case)
+
+    def _start(self, items: Sequence[Item], rubric: Rubric, case: Callable[..., Case]) -> None:
+        judged = [item for item in items if not self.settings.is_exact_for(item[0].scenario)]
+        if judged and self.dialogues.config.judge.url:
+            cast(ServerJudge, self.dialogues.roles.open_judge()).start(rubric, [case(*item) for item in judged])
 
     def adherence(self, responses: Sequence[Response]) -> Scores:
         def exact(history: Episode, turn: Turn, strategy: str) -> float:
@@ -221,6 +229,16 @@ def check_exact_scores_suit(episodes: Sequence[Episode], settings: RewardSetting
             "Computed completeness and adherence know only the plans of script:varied, and would be 0 for these. "
             "Set reward.exact=False and judge.model."
         )
+
+
+def _states(responses: Sequence[Response]) -> list[tuple[Episode]]:
+    """Before each response, and then after each."""
+    before = [(response.history,) for response in responses]
+    return before + [(response.history.then(response.turn),) for response in responses]
+
+
+def _completeness_case(history: Episode, strategy: str) -> Case:
+    return {**seats_case(view(history, history.seats[0])), "strategy": strategy}
 
 
 def _progress_case(history: Episode) -> Case:

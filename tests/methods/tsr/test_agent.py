@@ -15,7 +15,7 @@ from socialjax.cli.config import load_config
 from socialjax.cli.main import main
 from socialjax.data.episodes import Episode
 from socialjax.engine.choice import SamplerSettings
-from socialjax.engine.generate import Completion
+from socialjax.engine.requests import Completion
 from socialjax.envs.plans import TAGS, read_plan
 from socialjax.judges.episodes import judges_case
 from socialjax.methods.tsr import rollout, warm_start
@@ -59,14 +59,14 @@ def writes(policy, monkeypatch):
     def install(plan, response):
         seen = []
 
-        def generate(self, prompts, *_, may_shrink=True):
+        def generate(self, prompts, *_):
             texts = {row: policy.chat.decode(prompt) for row, prompt in prompts.items()}
             seen.extend(texts.values())
             return {
                 row: completion(policy, response if t.endswith("</strategy>") else plan) for row, t in texts.items()
             }
 
-        monkeypatch.setattr(players.DialogueCache, "generate", generate)
+        monkeypatch.setattr(players.Seat, "generate", generate)
         return seen
 
     return install
@@ -133,12 +133,14 @@ def roll_out(tmp_path, monkeypatch, policy, history, plans, responses, fields):
 
     class Written:
         texts = iter([[plans], [[f"<response>{text}</response>" for text in own] for own in responses]])
-        read = branch = classmethod(lambda cls, *_: cls())
 
-        def sample(self, *_):
+        def complete(self, *_):
             return [[completion(policy, text) for text in own] for own in next(self.texts)]
 
-    monkeypatch.setattr(rollout, "Prompts", Written)
+        def stream(self, *_):
+            return enumerate(self.complete())
+
+    monkeypatch.setattr(rollout, "Engine", lambda *_: Written())
     sizes = {"grpo.prompts": 1, "grpo.group_size": len(plans), "data.train": "negotiation:validation"}
     config = load_config("tsr:tiny", flags(sizes | fields))
     with opened(config, tmp_path, plan_tokens=200) as dialogues:
