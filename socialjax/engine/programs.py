@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from socialjax.engine.choice import Distribution, choose
 from socialjax.model import partition
 from socialjax.model.decoder import Decoder, Variables, in_compute_dtype, unstack
-from socialjax.model.paged import PAGE_TOKENS, Groups, PagedAttention, Pages, put, take
+from socialjax.model.paged import PAGE_TOKENS, Groups, Index, PagedAttention, Pages, put, take
 from socialjax.runtime.mesh import batch_shards, constrain, on_cpu
 
 Cache = list[Pages]
@@ -108,9 +108,11 @@ def decode(
         return (carry[0] < BURST_STEPS) & (rows.min() > refill_at) & (rows.max() > shrink_at)
 
     def copy_pages(pool: Array) -> Array:
-        flat = pool.reshape(shards, -1, *pool.shape[3:])
-        flat = put(flat, (slots.copy_to.reshape(shards, -1),), take(flat, slots.copy_from.reshape(shards, -1)))
-        return constrain(flat.reshape(pool.shape), model.mesh, "fsdp", "tp")
+        def in_all_layers(pages: Int[Array, "slots"]) -> Index:
+            return tuple(jnp.broadcast_arrays(jnp.arange(pool.shape[2])[:, None], pages.reshape(shards, 1, -1)))
+
+        copies = take(pool, in_all_layers(slots.copy_from))
+        return constrain(put(pool, in_all_layers(slots.copy_to), copies), model.mesh, "fsdp", "tp")
 
     cache = jax.tree.map(copy_pages, cache) if slots.groups else cache
     shape, zeros = (len(keys), BURST_STEPS), jnp.zeros(len(keys), jnp.int32)

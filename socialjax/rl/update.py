@@ -77,16 +77,27 @@ class Optimizer:
 
 
 def gradient(
-    model: Decoder, objective: Objective, weights: Variables, frozen: Variables, batches: Sequence[PyTree]
+    model: Decoder,
+    objective: Objective,
+    weights: Variables,
+    frozen: Variables,
+    batches: Sequence[PyTree],
+    most: int = 0,
 ) -> tuple[Variables, dict[str, Mean], list[PyTree]]:
-    """The gradient of the loss's *sum* over all micro-batches, the means, and each micro-batch's outputs."""
-    grads = _keeping_shardings(_zeros_like, weights)(weights)
+    """The gradient of the loss's *sum* over all micro-batches, the means, and each micro-batch's outputs.
+
+    A lone micro-batch needs no sum beside its gradient. That is another program, so if their number varies from
+    step to step, give the `most` that there can be.
+    """
+    alone = len(batches) == 1 and most <= 1
+    grads = None if alone else _keeping_shardings(_zeros_like, weights)(weights)
     means, outputs = [], []
     for batch in batches:
         grads, batch_means, output = accumulate(model, objective, grads, weights, frozen, batch)
         jax.block_until_ready(batch_means)  # queued micro-batches would each hold their working memory
         means.append(batch_means)
         outputs.append(output)
+    assert grads is not None
     return grads, jax.tree.map(lambda *parts: sum(parts), *means) if means else {}, outputs
 
 
@@ -99,12 +110,13 @@ def update(
     opt_state: optax.OptState,
     batches: Sequence[PyTree],
     skipped: int = 0,
+    most: int = 0,
 ) -> tuple[Variables, optax.OptState, dict[str, float], list[PyTree]]:
     """One step. It consumes `weights` and `opt_state`: their buffers are reused.
 
     `skipped` joins the loss's count: terms that are not in `batches`, since they and their gradients are 0.
     """
-    grads, means, outputs = gradient(model, objective, weights, frozen, batches)
+    grads, means, outputs = gradient(model, objective, weights, frozen, batches, most)
     total, count = np.array(means.pop("loss", (0, 0)), np.float32)
     count += skipped
     weights, opt_state, norm = applier(weights, opt_state)(optimizer, weights, opt_state, grads, count)
@@ -114,14 +126,15 @@ def update(
 
 @functools.partial(jax.jit, static_argnames=("model", "objective"), donate_argnames="grads")
 def accumulate(
-    model: Decoder, objective: Objective, grads: Variables, weights: Variables, frozen: Variables, batch: PyTree
+    model: Decoder, objective: Objective, grads: Variables | None, weights: Variables, frozen: Variables, batch: PyTree
 ) -> tuple[Variables, dict[str, Mean], PyTree]:
     def total_loss(weights: Variables) -> tuple[Array, PyTree]:
         means, output = objective(model, frozen | weights, batch)
         return means["loss"].total, (means, output)
 
     new, (means, output) = jax.grad(total_loss, has_aux=True)(weights)
-    return partition.for_training(jax.tree.map(jnp.add, grads, new), model.mesh), means, output
+    total = new if grads is None else jax.tree.map(jnp.add, grads, new)
+    return partition.for_training(total, model.mesh), means, output
 
 
 def applier(weights: Variables, opt_state: optax.OptState) -> Callable:

@@ -145,7 +145,7 @@ def learn(
     """The updates of one rollout. Returns their mean metrics, which but for the loss are of the trees passed."""
     model, loss = learner.policy.model, settings.loss(sampler.max_new_tokens)
     # From all groups, so that no shape depends on how many are flat.
-    _, size = micro_batches(len(groups), settings.micro_batch, model)
+    parts, size = micro_batches(len(groups), settings.micro_batch, model)
     advantages = _advantages(groups, settings.normalizes)
     passed, skipped = _passed_and_skipped(groups, settings.beta)
     count = loss.count([length for group in depth_first(skipped) for length in _learned_lengths(group)])
@@ -166,12 +166,15 @@ def learn(
 
     objective = TokenObjective(loss, sampler.temperature)
     with stopwatch("update"):
-        first, old = learner.update(objective, batches, count)
+        first, old = learner.update(objective, batches, count, len(parts))
         # The first update's own log-probabilities are those of the sampling policy: no separate pass is needed.
         old = fetch(old)
         for (_, arguments), logprobs in zip(batches, old, strict=True):
             arguments["old"] = put_batch(logprobs, model.mesh)
-        updates = [first, *(learner.update(objective, batches, count)[0] for _ in range(settings.updates - 1))]
+        updates = [
+            first,
+            *(learner.update(objective, batches, count, len(parts))[0] for _ in range(settings.updates - 1)),
+        ]
     gaps = [abs(ours - theirs)[mask] for ours, (theirs, mask) in zip(old, expected, strict=True)]
     metrics = {name: float(np.mean([update[name] for update in updates])) for name in first}
     return metrics | ({"sampler_gap": finite_mean(np.concatenate(gaps))} if gaps else {})

@@ -75,10 +75,20 @@ class Learner:
         self.policy, self._optimizer = policy, optimizer
         self.opt_state = optimizer.init(policy.trainable, policy.model.mesh)
 
-    def update(self, objective: Objective, batches: Sequence[PyTree], skipped: int = 0) -> tuple[Metrics, list[PyTree]]:
+    def update(
+        self, objective: Objective, batches: Sequence[PyTree], skipped: int = 0, most: int = 0
+    ) -> tuple[Metrics, list[PyTree]]:
         policy = self.policy
         weights, self.opt_state, metrics, outputs = update(
-            policy.model, objective, self._optimizer, policy.trainable, policy.frozen, self.opt_state, batches, skipped
+            policy.model,
+            objective,
+            self._optimizer,
+            policy.trainable,
+            policy.frozen,
+            self.opt_state,
+            batches,
+            skipped,
+            most,
         )
         self.policy = policy.with_weights(weights)
         return metrics, outputs

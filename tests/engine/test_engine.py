@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -151,11 +152,29 @@ def test_a_stream_that_is_left_early_frees_its_pages(expected):
     assert_same(sum(expected, []), sum(engine.complete(requests(), SETTINGS, SAMPLES), []))
 
 
+def check_programs_leave_the_cache_where_it_lies(model, variables):
+    engine = Engine(model, variables, END)
+    with bursts() as decode, mock.patch.object(programs, "read", wraps=programs.read) as read:
+        engine.complete(requests(), SETTINGS, SAMPLES)
+    pool = engine._cache[0].keys
+    for program, call in ((programs.decode, decode.call_args), (programs.read, read.call_args)):
+        text = program.lower(*call.args[:2], engine._cache, *call.args[3:]).compile().as_text()
+        makers = re.findall(rf"= f32\[[\d,]*\b{pool.shape[3]},{PAGE_TOKENS},\d+\]\S* ([\w-]+)\(", text)
+        assert "parameter" in makers and not {"copy", "all-gather", "all-reduce"} & set(makers)
+
+
+@pytest.mark.parametrize("unrolled", [False, True])
+def test_no_program_copies_the_cache(unrolled, monkeypatch):
+    monkeypatch.setattr(programs, "on_cpu", lambda _: not unrolled)
+    check_programs_leave_the_cache_where_it_lies(*small_model())
+
+
 def check_on_a_mesh():
     model, variables = small_model()
     split = dataclasses.replace(model, mesh=make_mesh(2), parent=None), jax.device_get(variables)
     check_slots_and_order(*split, Engine(model, variables, END).complete(requests(), SETTINGS, SAMPLES))
     check_sessions(*split)
+    check_programs_leave_the_cache_where_it_lies(*split)
 
 
 @pytest.mark.slow

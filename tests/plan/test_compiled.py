@@ -35,7 +35,7 @@ def test_qwen3_4b_fits_v5e_16_without_whole_logits_or_whole_matrices(tmp_path):
     assert result["fits"] and not result["lower_bound"]
     assert 16 * 4e9 / 16 < result["peak_bytes"] <= result["capacity_bytes"] < 16 * 2**30
     programs = read_lines(tmp_path / "programs.jsonl")
-    assert {"jit_prefill", "jit_sample_groups", "jit_accumulate", "jit_leaf_scores"} < {one["name"] for one in programs}
+    assert {"jit_read", "jit_decode", "jit_accumulate", "jit_leaf_scores"} < {one["name"] for one in programs}
     for arch in (PUBLISHED["Qwen/Qwen3-4B"], PUBLISHED["Qwen/Qwen3-8B"]):
         for program in programs:
             for shape in program["shapes"]:
