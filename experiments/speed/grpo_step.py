@@ -3,10 +3,10 @@
     python3 -m venv runs/tunix && runs/tunix/bin/pip install google-tunix==0.1.7
     python experiments/speed/grpo_step.py --tunix=runs/tunix/bin/python
 
-All train all weights with AdamW and beta = 0, on the same prompts, with layer checkpointing off. Each samples the
-whole batch at once. Every sample has exactly --new_tokens tokens, and no group is flat. The first step, which
-compiles, is reported apart. Peak memory is the process's resident set, loading and compilation included, and on a GPU
-also the most that its arrays took there.
+All train all weights with AdamW and beta = 0, on the same prompts, and recompute layers only with --remat. Each
+samples the whole batch at once. Every sample has exactly --new_tokens tokens, and no group is flat. The first step,
+which compiles, is reported apart. Peak memory is the process's resident set, loading and compilation included, and on
+a GPU also the most that its arrays took there.
 
 With --dtype=bfloat16 socialjax keeps weights and optimiser in float32. TRL gets both in bfloat16, which is faster and
 smaller.
@@ -14,6 +14,7 @@ smaller.
 
 import argparse
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -46,7 +47,7 @@ def time_socialjax(args: argparse.Namespace) -> Result:
     from socialjax.model import flops
     from socialjax.model.policy import PolicySettings, load_policy
     from socialjax.rl.update import Optimizer
-    from socialjax.runtime.mesh import make_mesh
+    from socialjax.runtime.mesh import describe_devices, make_mesh
     from socialjax.runtime.metrics import Stopwatch
     from socialjax.training.groups import Group
     from socialjax.training.grpo import GrpoSettings, learn
@@ -54,7 +55,10 @@ def time_socialjax(args: argparse.Namespace) -> Result:
 
     settings = GrpoSettings(args.steps, args.prompts, args.group_size, args.micro_batch, Optimizer(LEARNING_RATE), 0.0)
     sampler = SamplerSettings(args.new_tokens)
-    learner = Learner(load_policy(args.model, PolicySettings(args.dtype), make_mesh(), train=True), settings.optimizer)
+    learner = Learner(
+        load_policy(args.model, PolicySettings(args.dtype, remat=args.remat), make_mesh(), train=True),
+        settings.optimizer,
+    )
     model, chat = learner.policy.model, learner.policy.chat
     texts, seconds, sampling = make_prompts(args, chat.tokenizer), [], []
     for step in range(args.steps):
@@ -75,15 +79,21 @@ def time_socialjax(args: argparse.Namespace) -> Result:
     rows = args.prompts * args.group_size
     levels = [(args.prompts, args.prompt_tokens), (rows, args.new_tokens)]
     work = 4 * flops.forward(model.arch, levels, logits=rows * args.new_tokens)
-    return timings(seconds, sampling) | limit(work, args.dtype)
+    result = timings(seconds, sampling) | limit(work, args.dtype)
+    updating = result["seconds"] - result["sampling_seconds"]
+    print(f"Devices: {describe_devices()}", file=sys.stderr)
+    return result | {
+        "sampled_tokens_per_second": rows * args.new_tokens / result["sampling_seconds"],
+        "update_share_of_limit": 0.75 * result["limit_seconds"] / updating,  # three of the four passes
+    }
 
 
-def trl_generation(args: argparse.Namespace) -> dict[str, Any]:
+def trl_generation(args: argparse.Namespace, on_gpu: bool) -> dict[str, Any]:
     if args.trl_generation == "continuous":
         return {
             "generation_kwargs": {"eos_token_id": -1},
             "use_transformers_continuous_batching": True,
-            "transformers_continuous_batching_config": {"use_cuda_graph": True, "max_memory_percent": 0.15},
+            "transformers_continuous_batching_config": {"use_cuda_graph": on_gpu, "max_memory_percent": 0.15},
         }
     cache = "static" if args.trl_generation == "compiled" else None  # `generate` compiles for a static cache
     return {"generation_kwargs": {"min_new_tokens": args.new_tokens}, "cache_implementation": cache}
@@ -124,12 +134,12 @@ def time_trl(args: argparse.Namespace) -> Result:
             beta=0.0,
             loss_type="grpo",
             bf16=False,
-            gradient_checkpointing=False,
+            gradient_checkpointing=args.remat,
             use_cpu=not torch.cuda.is_available(),
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
-            **trl_generation(args),
+            **trl_generation(args, torch.cuda.is_available()),
         )
         trl.GRPOTrainer(
             transformers.AutoModelForCausalLM.from_pretrained(args.model, dtype=args.dtype),
@@ -212,6 +222,7 @@ CONTENDERS = {"socialjax": time_socialjax, "trl": time_trl, "tunix": time_tunix}
 def main() -> None:
     parser = parser_for(__doc__, CONTENDERS)
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
+    parser.add_argument("--remat", action="store_true", help="for socialjax and TRL")
     parser.add_argument("--steps", type=int, default=2, help="the first one included")
     parser.add_argument("--prompts", type=int, default=2)
     parser.add_argument("--group_size", type=int, default=8)

@@ -17,7 +17,7 @@ Measure = Callable[[argparse.Namespace], Result]
 # Page faults otherwise cost every contender a tenth to a quarter of its time on a CPU.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _ONE_GPU = {"CUDA_VISIBLE_DEVICES": "0"}  # the PyTorch peers would use no more
-_WORDS = ("the", "key", "was", "in", "a", "box", "and", "she", "left", "before", "he", "moved", "it", "to", "garden")
+WORDS = ("the", "key", "was", "in", "a", "box", "and", "she", "left", "before", "he", "moved", "it", "to", "garden")
 
 
 def parser_for(
@@ -35,7 +35,7 @@ def parser_for(
 
 def prompt_text(index: int, tokens: int, tokenizer: Any) -> str:
     """Words of exactly so many tokens."""
-    ids = tokenizer.encode(" ".join(random.Random(index).choices(_WORDS, k=tokens)), add_special_tokens=False)
+    ids = tokenizer.encode(" ".join(random.Random(index).choices(WORDS, k=tokens)), add_special_tokens=False)
     text = tokenizer.decode(ids[:tokens])
     assert len(tokenizer.encode(text, add_special_tokens=False)) == tokens
     return text

@@ -8,6 +8,8 @@ Both sides sample in float32 at temperature 1, and no token ends an answer.
 """
 
 import argparse
+import json
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -80,7 +82,17 @@ def time_transformers(args: argparse.Namespace) -> Result:
     return timed(sample, args, ["", "uneven_"])
 
 
-CONTENDERS = {"socialjax": time_socialjax, "transformers": time_transformers}
+def time_llama_cpp(args: argparse.Namespace) -> Result:
+    """The even case, by llama.cpp's own benchmark. That chooses no tokens, and each prompt is counted once here."""
+    rows, new = args.prompts * args.group_size, cases(args)[""][0]
+    sizes = ["-npp", args.prompt_tokens, "-ntg", new, "-npl", rows, "-c", 2 * rows * (args.prompt_tokens + new)]
+    command = ["llama-batched-bench", "-m", args.gguf, *sizes, *args.llama_flags.split(), "--output-format", "jsonl"]
+    output = subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+    times = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+    return {"seconds": times["t_pp"] / args.group_size + times["t_tg"]}
+
+
+CONTENDERS = {"socialjax": time_socialjax, "transformers": time_transformers, "llama_cpp": time_llama_cpp}
 
 
 def main() -> None:
@@ -89,7 +101,10 @@ def main() -> None:
     parser.add_argument("--group_size", type=int, default=8)
     parser.add_argument("--longest", type=int, default=160)
     parser.add_argument("--micro_batch", type=int, default=0, help="groups that socialjax samples at a time")
-    compare(parser.parse_args(), CONTENDERS)
+    parser.add_argument("--gguf", help="the model in float32 for llama.cpp, which is left out without it")
+    parser.add_argument("--llama_flags", default="-ctk f32 -ctv f32")
+    args = parser.parse_args()
+    compare(args, {name: run for name, run in CONTENDERS.items() if name != "llama_cpp" or args.gguf})
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ class GradientProbe:
     def __init__(self, policy):
         self.policy = policy
 
-    def update(self, objective, batches, _skipped):
+    def update(self, objective, batches, *_):
         self.grads, _, outputs = gradient(self.policy.model, objective, self.policy.variables, {}, batches)
         return {}, outputs
 
