@@ -58,7 +58,7 @@ class TransformersPlayer:
     new_tokens: int
     keeps_cache: bool
 
-    def sit(self, rows: int) -> Speaker:
+    def sit(self, rows: int, _steady: bool) -> Speaker:
         import torch
         import transformers
 

@@ -32,8 +32,8 @@ class Player(Protocol):
     @property
     def name(self) -> str: ...
 
-    def sit(self, rows: int, /) -> Speaker:
-        """Takes one seat in a batch of so many dialogues."""
+    def sit(self, rows: int, steady: bool, /) -> Speaker:
+        """Takes one seat in a batch of so many dialogues. If `steady`, no turn may depend on which are due."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,11 +50,11 @@ class ModelPlayer:
         """One at most, which goes when the dialogues end."""
         return weakref.WeakSet()
 
-    def sit(self, rows: int, /) -> Speaker:
+    def sit(self, rows: int, steady: bool, /) -> Speaker:
         policy = self.policy
         engine = next(iter(self._engines), None) or Engine(policy.model, policy.variables, policy.chat.end_ids)
         self._engines.add(engine)
-        return functools.partial(self._speak, Seat(engine, rows))
+        return functools.partial(self._speak, Seat(engine, rows, steady))
 
     @functools.cached_property
     def opened(self) -> str:
@@ -116,7 +116,7 @@ class ServerPlayer:
     def name(self) -> str:
         return self.client.model
 
-    def sit(self, _rows: int, /) -> Speaker:
+    def sit(self, *_: object) -> Speaker:
         return self._speak
 
     def start(self, view: View) -> futures.Future | None:
@@ -179,7 +179,7 @@ class FunctionPlayer:
         """In each game, it is that game's script of this name."""
         return cls(f"{SCRIPT}{name}", lambda view: view.environment.all_scripts()[name](view))
 
-    def sit(self, _rows: int, /) -> Speaker:
+    def sit(self, *_: object) -> Speaker:
         return lambda views: {row: self._turn(view) for row, view in views.items()}
 
     def _turn(self, view: View) -> Turn | Failure:

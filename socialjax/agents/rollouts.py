@@ -42,7 +42,8 @@ def play(
     Fewer histories than `batch_size` are filled up, so that they reuse the compiled programs.
     """
     names, rows = tuple(player.name for player in players), max(len(histories), batch_size)
-    speakers = [player.sit(rows * futures) for player in players]
+    steady = any(isinstance(player, ServerPlayer) for player in players)  # whose timing decides what is due together
+    speakers = [player.sit(rows * futures, steady) for player in players]
     episodes = [
         dataclasses.replace(
             history, id=f"{history.id}/{future}" if futures > 1 else history.id, players=names, scores=(), scored_by=""

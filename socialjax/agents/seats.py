@@ -14,6 +14,7 @@ class Seat:
 
     engine: Engine
     rows: int
+    steady: bool  # the batch keeps its size
     _name: object = dataclasses.field(default_factory=object)  # the seat itself would keep its engine alive
 
     def generate(
@@ -22,6 +23,7 @@ class Seat:
         identities: Mapping[int, tuple[int | str, ...]],
         settings: SamplerSettings,
     ) -> dict[int, Completion]:
-        requests = [Request(prompts[row], identities[row], (self._name, row)) for row in prompts]
-        groups = self.engine.complete(requests, dataclasses.replace(settings, micro_batch=0), batch_size=self.rows)
+        requests = [Request(prompts[row], identities[row], (self._name, row), place=row) for row in prompts]
+        settings = dataclasses.replace(settings, micro_batch=0)
+        groups = self.engine.complete(requests, settings, batch_size=self.rows, shrink=not self.steady)
         return {row: completion for row, (completion,) in zip(prompts, groups, strict=True)}

@@ -23,6 +23,9 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 from socialjax.runtime.seeds import key_data
 
+# Each size of cache compiles every size of batch again, so a slow compiler starts where the last such batch ended.
+_largest_cache: dict[tuple[Decoder, int], int] = {}
+
 
 @dataclasses.dataclass
 class _Shard:
@@ -49,34 +52,43 @@ class Engine:
         self._sessions: dict[Hashable, tuple[PageBook, list[int]]] = {}
 
     def complete(
-        self, requests: Sequence[Request], settings: SamplerSettings, samples: int = 1, batch_size: int = 0
+        self,
+        requests: Sequence[Request],
+        settings: SamplerSettings,
+        samples: int = 1,
+        batch_size: int = 0,
+        shrink: bool = True,
     ) -> list[list[Completion]]:
-        ended = dict(self.stream(requests, settings, samples, batch_size))
+        ended = dict(self.stream(requests, settings, samples, batch_size, shrink))
         return [ended[index] for index in range(len(requests))]
 
     def stream(
-        self, requests: Sequence[Request], settings: SamplerSettings, samples: int = 1, batch_size: int = 0
+        self,
+        requests: Sequence[Request],
+        settings: SamplerSettings,
+        samples: int = 1,
+        batch_size: int = 0,
+        shrink: bool = True,
     ) -> Iterator[tuple[int, list[Completion]]]:
         """Yields each request's index and `samples` completions, as soon as the last of them has ended.
 
         Fewer requests than `batch_size` get the slots of so many, and with them the programs that are compiled.
+        Without `shrink` the batch keeps its size, so that not even the rounding depends on the other requests.
         """
         if not requests:
             return
         longest = _longest(self.model, requests, settings)
         slots = sizes.slots(self.model, max(len(requests), batch_size), samples, settings.micro_batch)
-        width, ladder = (
-            sizes.table_width(self.model, longest),
-            sizes.batches(self.model, slots, settings.max_new_tokens),
-        )
+        ladder = sizes.batches(self.model, slots, settings.max_new_tokens) if shrink else [slots]
+        width = sizes.table_width(self.model, longest)
         waiting = collections.deque(range(len(requests)))
         groups: dict[int, list[Row]] = {}
         try:
             while waiting or groups:
-                while waiting and (free := [shard for shard in self._shards if shard.has_room(slots, samples)]):
+                while waiting and (free := self._free_for(requests[waiting[0]], slots, samples)):
                     index = waiting.popleft()
                     groups[index] = self._admit(free, index, requests[index], settings, samples)
-                self._make_room()
+                self._make_room(slots)
                 self._read(width)
                 self._decode(ladder, width, samples, settings, refill=bool(waiting))
                 self._retire(requests)
@@ -86,6 +98,10 @@ class Engine:
             for shard in self._shards:
                 while shard.rows:
                     shard.book.release(shard.rows.pop().pages)
+
+    def _free_for(self, request: Request, slots: int, samples: int) -> list[_Shard]:
+        shards = self._shards if request.place is None else [self._shards[request.place * samples // slots]]
+        return [shard for shard in shards if shard.has_room(slots, samples)]
 
     def _admit(
         self, shards: Sequence[_Shard], index: int, request: Request, settings: SamplerSettings, samples: int
@@ -117,12 +133,14 @@ class Engine:
             book, pages = self._sessions.pop(session)
             book.release(pages)
 
-    def _make_room(self) -> None:
+    def _make_room(self, slots: int) -> None:
         """For what the next burst may write."""
         for shard in self._shards:
             for row in shard.rows:
                 shard.book.extend(row.pages, row.position + min(row.budget, programs.BURST_STEPS))
         pages = sizes.cache_pages(self.model, max(shard.book.size for shard in self._shards))
+        if self.model.unrolled:
+            pages = _largest_cache[self.model, slots] = max(pages, _largest_cache.get((self.model, slots), 0))
         if self._cache and pages <= self._cache[0].keys.shape[3]:
             return
         arrays = 2 * (self.model.arch.layers if self.model.unrolled else 1)

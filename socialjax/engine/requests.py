@@ -10,6 +10,11 @@ class Request:
     identity: tuple[int | str, ...]  # all that its randomness follows from
     session: Hashable = None  # keeps the prompt and the first sample cached, until its next request
     limits: Sequence[int] = ()  # on each sample's tokens, where they are lower than that of the settings
+    place: int | None = None  # in a full batch. It fixes the shard, so that sessions stay spread over all.
+
+    def __post_init__(self) -> None:
+        if not len(self.prompt) or min(self.limits, default=1) < 1:
+            raise ValueError("A request needs a token in its prompt, and room for one in each sample.")
 
 
 @dataclasses.dataclass(frozen=True)

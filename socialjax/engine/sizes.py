@@ -20,7 +20,7 @@ def slots(model: Decoder, requests: int, samples: int, micro_batch: int) -> int:
 def batches(model: Decoder, slots: int, max_new_tokens: int) -> list[int]:
     """The sizes that a batch shrinks through once no request waits."""
     sizes = [slots]
-    most = 0.75 if model.unrolled else 0.9  # of the size before; a scan compiles ten times as fast
+    most = 0.5 if model.unrolled else 0.9  # of the size before; a scan compiles ten times as fast
     for size in _BATCHES:
         saved = model.arch.layer_weights * (sizes[-1] - size) * max_new_tokens
         if size <= most * sizes[-1] and saved >= _LEAST_WEIGHTS_TIMES_TOKENS:

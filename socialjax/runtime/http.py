@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
-from typing import Any
+from typing import Any, NamedTuple
 
 from socialjax.runtime import hosts
 from socialjax.runtime.chat_api import Blame, Endpoint, Fault
@@ -33,16 +33,27 @@ _log = logging.getLogger(__name__)
 
 Valid = Callable[[Reply], bool]
 
-_ahead = contextvars.ContextVar[contextlib.ExitStack | None]("ahead", default=None)
+
+class _Ahead(NamedTuple):
+    batches: contextlib.ExitStack
+    stops: list[threading.Event]  # of every client that has started, also in an enclosing block
+
+
+_ahead = contextvars.ContextVar[_Ahead | None]("ahead", default=None)
 
 
 @contextlib.contextmanager
 def asking_ahead() -> Iterator[None]:
     """Within it, `ChatClient.start` sends requests while the caller goes on. After an error nothing more is sent."""
+    stops = list(outer.stops) if (outer := _ahead.get()) else []
     with contextlib.ExitStack() as batches:
-        token = _ahead.set(batches)
+        token = _ahead.set(_Ahead(batches, stops))
         try:
             yield
+        except BaseException:
+            for stop in stops:  # all of them, before any client waits for its calls in flight
+                stop.set()
+            raise
         finally:
             _ahead.reset(token)
 
@@ -75,10 +86,11 @@ class ChatClient:
 
     def start(self, request: Request, valid: Valid = lambda _: True) -> futures.Future | None:
         """Sends what `ask` will be asked. Several hosts must keep in step, so there it does nothing."""
-        if (batches := _ahead.get()) is None or hosts.count() > 1:
+        if (ahead := _ahead.get()) is None or hosts.count() > 1:
             return None
         if self._pool is None:
-            batches.enter_context(self._batch())
+            ahead.batches.enter_context(self._batch())
+            ahead.stops.append(self._stop)
         return self._submit(self.cache.key(request), request, valid)
 
     def ask(self, requests: Sequence[Request], valid: Valid = lambda _: True) -> list[Reply | Failure]:

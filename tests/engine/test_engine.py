@@ -12,6 +12,7 @@ import jax
 import numpy as np
 import pytest
 
+from socialjax.agents.seats import Seat
 from socialjax.engine import programs, sizes
 from socialjax.engine.choice import SamplerSettings
 from socialjax.engine.engine import Engine
@@ -143,6 +144,22 @@ def test_a_session_reads_only_from_its_last_full_page():
     assert engine.tokens_read == 39 + (62 - 3 * PAGE_TOKENS)
 
 
+def check_seats_whose_rows_come_a_few_at_a_time(model, variables):
+    def written(at_once):
+        seat, turns = Seat(Engine(model, variables, END), 8, steady=True), {}
+        for start in range(0, 8, at_once):
+            prompts = {row: [*range(8, 28), *[30 + row] * 40] for row in range(start, start + at_once)}
+            turns |= seat.generate(prompts, {row: (row,) for row in prompts}, SamplerSettings(20))
+        return turns, [shard.book.held for shard in seat.engine._shards]
+
+    with mock.patch.object(sizes, "batches", lambda _, slots, __: [slots, 2]):
+        assert written(1) == written(8)
+
+
+def test_neither_rounding_nor_shard_depends_on_when_a_steady_seats_rows_come():
+    check_seats_whose_rows_come_a_few_at_a_time(*small_model())
+
+
 def test_a_stream_that_is_left_early_frees_its_pages(expected):
     engine = Engine(*small_model(), END)
     next(stream := engine.stream(requests(), SETTINGS, SAMPLES))
@@ -174,6 +191,7 @@ def check_on_a_mesh():
     split = dataclasses.replace(model, mesh=make_mesh(2), parent=None), jax.device_get(variables)
     check_slots_and_order(*split, Engine(model, variables, END).complete(requests(), SETTINGS, SAMPLES))
     check_sessions(*split)
+    check_seats_whose_rows_come_a_few_at_a_time(*split)
     check_programs_leave_the_cache_where_it_lies(*split)
 
 

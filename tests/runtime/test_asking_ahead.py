@@ -58,6 +58,26 @@ def test_ctrl_c_sends_nothing_more(tmp_path):
         assert client.ask([say("later")])[0].text == "Fine."
 
 
+def test_nor_to_one_server_while_another_is_still_answering(tmp_path):
+    reached = threading.Event()
+
+    def slowly(_):
+        reached.set()
+        return Response("Fine.", delay=1)
+
+    with MockServer(Response("Fine.", delay=0.05)) as quick, MockServer(slowly) as slow:
+        with pytest.raises(KeyboardInterrupt), asking_ahead():
+            client = connect(quick.url, tmp_path / "quick", concurrency=1)
+            for index in range(50):
+                client.start(say(index))
+            with asking_ahead():
+                connect(slow.url, tmp_path / "slow").start(say())
+                reached.wait()
+                sent = len(quick.bodies)
+                raise KeyboardInterrupt
+        assert len(quick.bodies) <= sent + 2
+
+
 def test_a_judge_scores_the_cases_that_it_started(tmp_path):
     rubric, cases = Rubric("r", "Rate.", (Dimension("q", "Good?", 0, 9),)), [{"text": str(n)} for n in range(3)]
     with MockServer(json.dumps({"q": 7})) as server, asking_ahead():

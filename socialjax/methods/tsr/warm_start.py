@@ -86,7 +86,7 @@ def _write_plans(
     teacher: Player, batch: Sequence[Moment], seed: int, rows: int, failures: collections.Counter[str]
 ) -> list[Plan | None]:
     """Asks for the two parts in turn, so that the teacher needs no format. Counts why requests failed."""
-    speak = teacher.sit(rows)
+    speak = teacher.sit(rows, False)
 
     def ask(question: Callable[[int], View], asked: Sequence[int]) -> dict[int, str]:
         replies = speak({row: question(row) for row in asked}) if asked else {}
