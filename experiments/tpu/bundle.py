@@ -79,7 +79,7 @@ def gather(command: Sequence[str], uploads: Sequence[str]) -> Bundle:
                 before, path, after = found
                 pieces[place] = before + _on_worker(path) + after
                 files |= _placed(path)
-        arguments[index] = (flag + equals if equals else "") + "".join(pieces)
+                arguments[index] = (flag + equals if equals else "") + "".join(pieces)
     if arguments[0] in _DISTRIBUTED:
         if not re.fullmatch(r"gs://[^/]+/.+", workdir):
             raise UserError("Add --workdir=gs://BUCKET/FOLDER to the command: a worker's disk goes with its slice.")

@@ -1,6 +1,7 @@
 """Runs on each worker with the command's arguments, and tries the servers and the bucket before any weights load."""
 
 import argparse
+import itertools
 import sys
 import tempfile
 import uuid
@@ -23,10 +24,17 @@ from socialjax.runtime.text import printable
 
 def check(arguments: Sequence[str]) -> None:
     args = parse(arguments)
-    for server in servers_of([vars(args), *(config.to_dict() for config in configs_of(args))]):
+    for server in servers_of([*flags_of(args), *(config.to_dict() for config in configs_of(args))]):
         _ask(server)
     if workdir := vars(args).get("workdir"):
         _write_to(workdir)
+
+
+def flags_of(args: argparse.Namespace) -> list[dict[str, Any]]:
+    """Those of the command, or of each model on each benchmark if `eval` has several."""
+    flags = vars(args)
+    lists = {name: flags[name] for name in ("model", "data") if isinstance(flags.get(name), list)}
+    return [flags | dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
 
 
 def configs_of(args: argparse.Namespace) -> list[ConfigDict]:

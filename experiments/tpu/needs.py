@@ -12,7 +12,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from experiments.tpu.check import configs_of, servers_of
+from experiments.tpu.check import configs_of, flags_of, servers_of
 from socialjax.api import sizes
 from socialjax.api.configs import stages_of
 from socialjax.cli.main import explained, parse
@@ -27,7 +27,7 @@ from socialjax.stages import Job
 from socialjax.stages.running import costs
 from socialjax.training.inputs import code_named_in
 
-_FIELDS_WITH_DATA = ("data", "episodes", "data.train", "data.eval", "data.warm_start")
+_FIELDS_WITH_DATA = ("data", "shots_from", "episodes", "data.train", "data.eval", "data.warm_start")
 
 
 def needs(arguments: Sequence[str]) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def needs(arguments: Sequence[str]) -> dict[str, Any]:
     sizes.check_sizes(vars(args), "--")
     make_mesh(vars(args).get("tp", 1))
     configs = configs_of(args)
-    settings = [vars(args), *(flatten(config.to_dict()) for config in configs)]
+    settings = [*flags_of(args), *(flatten(config.to_dict()) for config in configs)]
     servers = servers_of(settings)
     keys = {server.key_variable for server in servers if server.key() and server.key_variable}
     keys |= {"OPENAI_BASE_URL"} & os.environ.keys()  # it says where OPENAI_API_KEY may go

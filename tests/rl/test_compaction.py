@@ -46,7 +46,7 @@ def learned(compact, depth, variant, beta=0.0, mesh=None):
     model, variables = small_model(mesh, remat=mesh is not None)
     found = {}
 
-    def update(objective, batches, _skipped):
+    def update(objective, batches, *_):
         assert all((trees.compaction is not None) == compact for trees, _ in batches)
         grads, means, outputs = gradient(model, objective, variables, {}, batches)
         found.update(fetch({"grads": grads, "means": means}))
