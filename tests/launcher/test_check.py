@@ -82,9 +82,9 @@ def test_a_teachers_key_and_a_rewards_neighbours_are_needed_too(tmp_path, monkey
     (tmp_path / "r.py").write_text("import helpers, json")
     (tmp_path / "helpers.py").touch()
     fields = {"teacher.url": "http://127.0.0.1:1/v1", "teacher.model": "t", "teacher.key_env": "TEACHER_KEY"}
-    fields["reward.custom"] = reward = f"{tmp_path}/r.py:f"
+    fields["reward.custom"] = f"{tmp_path}/r.py:f"
     found = needs([*TRAIN, *(f"--config.{name}={value}" for name, value in fields.items())])
-    assert "TEACHER_KEY" in found["variables"] and found["inputs"][reward] == ["helpers.py"]
+    assert "TEACHER_KEY" in found["variables"] and found["inputs"][str(tmp_path / "r.py")] == ["helpers.py"]
 
 
 @pytest.mark.slow
