@@ -24,7 +24,7 @@ from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 from socialjax.runtime.seeds import key_data
 
 # Each size of cache compiles every size of batch again, so a slow compiler starts where the last such batch ended.
-_largest_cache: dict[tuple[Decoder, int], int] = {}
+_largest_cache: dict[tuple[Decoder, int, int], int] = {}
 
 
 @dataclasses.dataclass
@@ -88,7 +88,7 @@ class Engine:
                 while waiting and (free := self._free_for(requests[waiting[0]], slots, samples)):
                     index = waiting.popleft()
                     groups[index] = self._admit(free, index, requests[index], settings, samples)
-                self._make_room(slots)
+                self._make_room(slots, samples)
                 self._read(width)
                 self._decode(ladder, width, samples, settings, refill=bool(waiting))
                 self._retire(requests)
@@ -133,14 +133,15 @@ class Engine:
             book, pages = self._sessions.pop(session)
             book.release(pages)
 
-    def _make_room(self, slots: int) -> None:
+    def _make_room(self, slots: int, samples: int) -> None:
         """For what the next burst may write."""
         for shard in self._shards:
             for row in shard.rows:
                 shard.book.extend(row.pages, row.position + min(row.budget, programs.BURST_STEPS))
         pages = sizes.cache_pages(self.model, max(shard.book.size for shard in self._shards))
         if self.model.unrolled:
-            pages = _largest_cache[self.model, slots] = max(pages, _largest_cache.get((self.model, slots), 0))
+            batch = self.model, slots, samples
+            pages = _largest_cache[batch] = max(pages, _largest_cache.get(batch, 0))
         if self._cache and pages <= self._cache[0].keys.shape[3]:
             return
         arrays = 2 * (self.model.arch.layers if self.model.unrolled else 1)
