@@ -12,7 +12,8 @@ def test_a_variant_that_shares_its_stages_equals_the_separate_run(tmp_path, caps
     sweep = ["sweep", "--config=tsr:tiny", f"--workdir={tmp_path / 'sweep'}", "--seeds=1", "--only=full,goal_only"]
     main([*sweep, *flags(fields)])
     logged = capsys.readouterr().err
-    assert all(f"[goal_only, seed 0] Reusing the stage {stage} " in logged for stage in ("sft", "contexts", "evals"))
+    for stage in ("sft", "contexts", "first evaluation"):
+        assert f"[goal_only, seed 0] Reusing the stage {stage} " in logged
 
     swept, alone = tmp_path / "sweep" / "goal_only" / "seed-0", tmp_path / "alone"
     assert train("tsr:tiny", alone, fields | {"reward.response": "goal"}) == read_json(swept / "results.json")
