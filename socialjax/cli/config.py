@@ -30,10 +30,10 @@ def load_config(spec: str, overrides: Sequence[str] = (), workdir: str | AnyPath
         check_method(where)
         where = f"socialjax.configs.{where}"
     config = Plugin(where, "get_config").load()(preset)
-    return resolve(config, workdir and str(workdir), functools.partial(_override, overrides=overrides))
+    return resolve(config, workdir and str(workdir), functools.partial(apply_overrides, overrides=overrides))
 
 
-def _override(config: ConfigDict, overrides: Sequence[str]) -> None:
+def apply_overrides(config: ConfigDict, overrides: Sequence[str]) -> None:
     words, given = iter(overrides), []
     for word in words:
         if not word.startswith(_PREFIX):

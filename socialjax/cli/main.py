@@ -24,6 +24,7 @@ COMMANDS = (
     "attribute",
     "chat",
     "sweep",
+    "study",
     "report",
     "rescore",
     "rate",

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from socialjax.cli.config import load_config
 from socialjax.runtime.errors import MAY_PASS, MISTAKE, Stopped, Unreachable, UserError
 from socialjax.runtime.keys import without_keys
-from socialjax.runtime.paths import children, modified
+from socialjax.runtime.paths import modified
 from socialjax.runtime.run_folder import digests_in, flatten, is_run, listed, locked
-from socialjax.runtime.sweep_folder import FILE, Sweep, is_sweep, read_sweep
+from socialjax.runtime.sweep_folder import Sweep
 from socialjax.stages.opening import stored
 from socialjax.stages.sharing import ON_RESUMING, departures
 
@@ -36,7 +36,7 @@ class Sweeper:
     def __init__(self, sweep: Sweep, overrides: Sequence[str], host_flags: Sequence[str]) -> None:
         """Checks every variant's fields, and that the runs already in the folder can stand beside the new ones."""
         self._asked, self._overrides, self._host_flags = sweep, overrides, host_flags
-        self._sweep = _joined(sweep)
+        self._sweep = sweep.joined()
         self._own_reuse = bool(load_config(sweep.config, overrides).reuse)
         self._configs = {
             (name, seed): self._config(name, seed) for name in self._sweep.variants for seed in self._sweep.seeds
@@ -159,15 +159,3 @@ class Sweeper:
             raise
         finally:
             signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
-
-
-def _joined(sweep: Sweep) -> Sweep:
-    """With the variants and seeds that its folder already has."""
-    if not is_sweep(sweep.folder):
-        if any(path.name not in (".lock", f"{FILE}.partial") for path in children(sweep.folder)):
-            raise UserError(f"{sweep.folder} holds something other than a sweep. Choose an empty --workdir.")
-        return sweep
-    old = read_sweep(sweep.folder)
-    begun = [(name, seed) for name in old.variants for seed in old.seeds if is_run(old.run(name, seed))]
-    variants = {name: old.variants[name] for name, _ in begun} | dict(sweep.variants)
-    return Sweep(sweep.folder, sweep.config, variants, sorted({*(seed for _, seed in begun), *sweep.seeds}))

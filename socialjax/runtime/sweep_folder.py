@@ -9,7 +9,8 @@ from typing import Any
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, write_json
 from socialjax.runtime.keys import without_keys
-from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.paths import AnyPath, children
+from socialjax.runtime.run_folder import is_run
 
 FORMAT_VERSION = 1
 FILE = "sweep.json"
@@ -32,6 +33,17 @@ class Sweep:
         variants = [{"name": name, "fields": without_keys(fields)} for name, fields in self.variants.items()]
         header = {"format_version": FORMAT_VERSION, "config": self.config}
         write_json(self.folder / FILE, header | {"variants": variants, "seeds": self.seeds})
+
+    def joined(self) -> "Sweep":
+        """With the variants and seeds that its folder already has."""
+        if not is_sweep(self.folder):
+            if any(path.name not in (".lock", f"{FILE}.partial") for path in children(self.folder)):
+                raise UserError(f"{self.folder} holds something other than a sweep. Choose an empty --workdir.")
+            return self
+        old = read_sweep(self.folder)
+        begun = [(name, seed) for name in old.variants for seed in old.seeds if is_run(old.run(name, seed))]
+        variants = {name: old.variants[name] for name, _ in begun} | dict(self.variants)
+        return Sweep(self.folder, self.config, variants, sorted({*(seed for _, seed in begun), *self.seeds}))
 
 
 def folder_name(text: str) -> str:
