@@ -30,7 +30,9 @@ _MEASURES = "measures.json"
 
 def run_study(name: str, study: Study, folder: AnyPath, override: Callable[[ConfigDict], None]) -> Measured:
     """Each point is a sweep's folder. Seed follows seed, so an unfinished study has whole seeds."""
-    sweeps = {point: Sweep(folder / f"{_POINT}{point:g}", name, study.variants, study.seeds) for point in study.points}
+    sweeps = {
+        point: Sweep(folder / f"{_POINT}{point:g}", name, study.variants, list(study.seeds)) for point in study.points
+    }
     if any(children(folder)) and not any(path.name.startswith((_POINT, ".lock")) for path in children(folder)):
         raise UserError(f"{folder} holds something other than a study. Choose an empty --workdir.")
     configs = {
