@@ -35,7 +35,7 @@ PRESETS: dict[str, dict] = {
 }
 
 # What a run that is older than a field has for it.
-BEFORE = {"grpo.max_importance_weight": None}
+BEFORE = {"grpo.max_importance_weight": None, "reward.spare_moves": False}
 
 
 def get_config(preset: str) -> ConfigDict:
@@ -49,6 +49,7 @@ def get_config(preset: str) -> ConfigDict:
         "mix": 0.5,
         "goal": "progress",
         "exact": True,
+        "spare_moves": True,
         "model": name_or_object(),
     }
     return with_preset(config, PRESETS, preset)

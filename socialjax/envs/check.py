@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from socialjax.data.episodes import MAX_SEATS, MAX_TURNS, Scenario
-from socialjax.envs.environment import Environment, State, Task
+from socialjax.envs.environment import Environment, State, Task, all_texts, texts_by_strategy
 from socialjax.envs.sotopia.conversation import Conversation
 from socialjax.runtime.errors import UserError
 
@@ -72,11 +72,12 @@ def _play(
     seen = [_look(environment, task, states[0], 0)]
     while seen[-1].to_act is not None and len(texts) < min(environment.max_turns, turns):
         moves = environment.moves(states[-1]) if len(texts) < _TURNS else {"": rng.choice(texts)}  # listing may be slow
-        if not isinstance(moves, Mapping) or not all(isinstance(text, str) for text in (*moves, *moves.values())):
-            _refuse(environment, 'moves must return texts by their strategies, as in {"Bid low.": "I bid 1."}.')
+        if not _are_moves(moves):
+            example = '{"Bid low.": "I bid 1.", "Bid high.": ["I bid 8.", "I bid 9."]}'
+            _refuse(environment, f"moves must return texts by their strategies, as in {example}.")
         if len(texts) < _TURNS and moves != environment.moves(states[-1]):
             _refuse(environment, "moves gives other moves the second time. The scripts draw among them.")
-        reply = rng.choice([*moves.values(), ""] if moves else _WORDS)
+        reply = rng.choice([*all_texts(moves), ""] if moves else _WORDS)
         texts.append(environment.read_turn(states[-1], seen[-1].to_act, reply).text)
         states.append(environment.step(states[-1], texts[-1]))
         seen.append(_look(environment, task, states[-1], len(texts)))
@@ -103,6 +104,13 @@ def _look(environment: Environment, task: Task, state: State, turns: int) -> _Se
         check_scores(environment, scores := environment.score(state), len(seats))
     shown = [{name: repr(value) for name, value in _named(score).items()} for score in scores]  # NaN equals no NaN
     return _Seen(seat, observed, not turns or environment.is_valid(state), shown)
+
+
+def _are_moves(moves: Any) -> bool:
+    return isinstance(moves, Mapping) and all(
+        isinstance(texts, Sequence) and texts and all(isinstance(text, str) for text in (strategy, *texts))
+        for strategy, texts in texts_by_strategy(moves).items()
+    )
 
 
 def _are_messages(messages: Any) -> bool:

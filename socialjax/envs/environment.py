@@ -14,6 +14,7 @@ from socialjax.runtime.text import encodable
 Task = Any  # anything that JSON could hold, or a dataclass of such things
 State = Any
 Score = float | None | Mapping[str, float | None]  # a seat's points, or its `points` among other named scores
+Moves = Mapping[str, str | Sequence[str]]  # by strategy: the text that carries it out, or several
 
 _SEEDS = {"train": range(2000), "test": range(10_000, 10_500)}
 
@@ -23,6 +24,14 @@ class Transcript(NamedTuple):
 
     task: Task
     turns: tuple[Turn, ...] = ()
+
+
+def texts_by_strategy(moves: Moves) -> dict[str, Sequence[str]]:
+    return {strategy: [texts] if isinstance(texts, str) else texts for strategy, texts in moves.items()}
+
+
+def all_texts(moves: Moves) -> list[str]:
+    return [text for texts in texts_by_strategy(moves).values() for text in texts]
 
 
 class Environment:
@@ -91,15 +100,17 @@ class Environment:
 
     # The rest lets a game be trained on without a teacher, a partner or a judge. All of it follows from `moves`.
 
-    def moves(self, state: State) -> Mapping[str, str]:
-        """Things that the seat to act could say, good and bad, each under a strategy in a few words."""
+    def moves(self, state: State) -> Moves:
+        """Things that the seat to act could say, good and bad, under strategies of a few words."""
         return {}
 
     def all_scripts(self) -> Mapping[str, Script]:
         """With the teacher `varied`, which writes its plans, and the partner `mixed`, if there are moves to draw."""
 
         def play(view: View, with_plan: bool) -> str:
-            strategy, text = view.random().choice(list(self.moves(view.state).items()))
+            rng = view.random()
+            strategy, texts = rng.choice(list(texts_by_strategy(self.moves(view.state)).items()))
+            text = rng.choice(texts)
             return plans.write_plan(plans.Plan("It is my turn.", strategy)) + text if with_plan else text
 
         drawing = {"varied": functools.partial(play, with_plan=True), "mixed": functools.partial(play, with_plan=False)}
@@ -111,7 +122,11 @@ class Environment:
 
     def adherence(self, view: View, strategy: str, turn: Turn) -> float:
         """From 0 to 1, how faithfully a turn carries out a strategy."""
-        return float(self.moves(view.state).get(strategy) == turn.text)
+        return float(turn.text in texts_by_strategy(self.moves(view.state)).get(strategy, ()))
+
+    def free_text(self, view: View, turn: Turn) -> Sequence[str]:
+        """The parts of a turn whose wording the game does not fix. Only these can count as repetition."""
+        return [] if turn.text in all_texts(self.moves(view.state)) else [actions.write_turn(turn)]
 
     def point_range(self, state: State, seat: int) -> tuple[float, float] | None:
         """The fewest and the most points that a seat can get. None leaves them to be read off played games."""

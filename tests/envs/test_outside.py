@@ -14,7 +14,8 @@ from socialjax.agents.players import FunctionPlayer
 from socialjax.agents.rollouts import play
 from socialjax.cli.config import load_config
 from socialjax.cli.main import main
-from socialjax.envs import Character, Conversation, Environment, Scenario, check_environment, outside, rules
+from socialjax.envs import Character, Conversation, Environment, Scenario, View, check_environment, outside, rules
+from socialjax.envs.plans import read_plan
 from socialjax.envs.sources import load_episodes
 from socialjax.methods.savoir.histories import history
 from socialjax.methods.savoir.utility import Utility
@@ -146,6 +147,9 @@ COUNT = iter(range(10**6))
         ({"score": lambda *_: [next(COUNT), 0]}, "score gives something else"),
         ({"moves": lambda *_: {"Go.": str(next(COUNT))}}, "moves gives other moves"),
         ({"moves": lambda *_: ["Go."]}, "moves must return texts by their strategies"),
+        ({"moves": lambda *_: {"Go.": []}}, "moves must return texts by their strategies"),
+        ({"moves": lambda *_: {"Go.": ["Left.", 2]}}, "moves must return texts by their strategies"),
+        ({"moves": lambda *_: {"Go.": {"Left.", "Right."}}}, "moves must return texts by their strategies"),
         (
             {
                 "start": lambda self, task: Environment.start(self, []),
@@ -168,6 +172,21 @@ def test_the_check_names_the_method_at_fault(members, message):
     check_environment(Sound())
     with pytest.raises(UserError, match=f"In the environment Faulty, .*{message}"):
         check_environment(type("Faulty", (Sound,), members)())
+
+
+def test_a_strategy_may_have_several_texts():
+    moves = {"Bid low.": ["I bid 1.", "I bid 2."], "Bid high.": "I bid 9."}
+    game = type("Bids", (Sound,), {"moves": lambda *_: moves})()
+    check_environment(game)
+    views = [View((number,), 0, "", [], game, game.start(0)) for number in range(40)]
+    turns = [seen.read_turn(game.all_scripts()["varied"](seen)) for seen in views]
+    drawn = {(read_plan(turn.private).strategy, turn.text) for turn in turns}
+    assert drawn == {("Bid low.", "I bid 1."), ("Bid low.", "I bid 2."), ("Bid high.", "I bid 9.")}
+
+    seen, texts = views[0], ("I bid 1.", "I bid 2.", "I bid 9.", "I bid")
+    assert [game.adherence(seen, "Bid low.", seen.read_turn(text)) for text in texts] == [1, 1, 0, 0]
+    assert [game.adherence(seen, "Bid high.", seen.read_turn(text)) for text in texts] == [0, 0, 1, 0]
+    assert [game.free_text(seen, seen.read_turn(text)) for text in texts] == [[], [], [], ["I bid"]]
 
 
 def test_a_dataclass_with_scripts_gets_its_tags_and_is_not_played_again(tmp_path):

@@ -1,6 +1,6 @@
 """Negotiation as an environment: a conversation that a deal ends, and that is worth the items' points."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from socialjax.data import actions
 from socialjax.data.episodes import Episode, Scenario, Turn
@@ -53,6 +53,12 @@ class Negotiation(Conversation):
 
     def adherence(self, view: View, strategy: str, turn: Turn) -> float:
         return tactics.adherence(view, strategy, turn)
+
+    def free_text(self, view: View, turn: Turn) -> Sequence[str]:
+        """An offer has one wording, so it is left out, unless the whole turn is said again word for word."""
+        text = actions.write_turn(turn)
+        said = (actions.write_turn(earlier) for earlier in view.state.turns if earlier.seat == turn.seat)
+        return [text] if text in said else offers.around_offer(text)
 
     def point_range(self, state: Episode, seat: int) -> tuple[float, float]:
         scenario = state.scenario

@@ -67,6 +67,12 @@ def _read_share(text: str, items: Share) -> Share | None:
     return {item: share.get(item, 0) for item in items}
 
 
+def around_offer(text: str) -> list[str]:
+    """The words before and after an offer."""
+    start, end = found.span() if (found := _OFFER.search(text)) else (len(text), len(text))
+    return [part.rstrip() for part in (text[:start], text[end:].lstrip(".!?")) if part.strip()]
+
+
 def replay(turns: Sequence[Turn], items: Share) -> Outcome:
     """An offer stands for the other's next turn only."""
     standing, invalid = None, []

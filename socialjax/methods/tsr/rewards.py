@@ -39,14 +39,15 @@ def goal_share(gate: Bool[np.ndarray, "group"], response: str, mix: float) -> Fl
     return gate * 1.0 if fixed is None else np.full(len(gate), fixed)
 
 
-def repetition(tokens: Sequence[int], earlier: Sequence[Sequence[int]]) -> float:
-    """The share of a response's 4-grams that stand in the agent's earlier turns."""
+def repetition(tokens: Sequence[int], free: Sequence[Sequence[int]], earlier: Sequence[Sequence[int]]) -> float:
+    """The share of a response's 4-grams that stand in one of its `free` parts and in the agent's earlier turns."""
 
     def grams(turn: Sequence[int]) -> list[tuple[int, ...]]:
         return [tuple(turn[start : start + _GRAM]) for start in range(len(turn) - _GRAM + 1)]
 
     said, own = {gram for turn in earlier for gram in grams(turn)}, grams(tokens)
-    return sum(gram in said for gram in own) / len(own) if own else 0.0
+    repeated = sum(gram in said for part in free for gram in grams(part))
+    return min(repeated / len(own), 1.0) if own else 0.0  # on its own, a part may split into more tokens
 
 
 @jax.jit

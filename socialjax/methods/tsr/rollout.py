@@ -55,19 +55,27 @@ class _Rollout:
 
     def _score(self, agent: ModelPlayer, groups: Sequence[Sequence[Response]], valid: np.ndarray, *step: int) -> Scored:
         self.scorer.reasons.clear()  # of the last rollout
-        scores, goal, encode = np.full(valid.shape, np.nan), np.zeros(valid.shape), agent.policy.chat.encode
+        scores, goal = np.full(valid.shape, np.nan), np.zeros(valid.shape)
         if valid.any():
             scores[valid], goal[valid] = self.scorer.goal(
                 _where(valid, groups), agent, (self.dialogues.job.seed, *step)
             )
-        repetition = np.empty(valid.shape)
-        for row, group in enumerate(groups):
-            said = [encode(write_turn(turn)) for turn in group[0].history.turns if turn.seat == group[0].turn.seat]
-            repetition[row] = [rewards.repetition(encode(write_turn(response.turn)), said) for response in group]
+        repetition = np.array([self._repetition(agent, group) for group in groups])
         novelty, custom = (1 - repetition) ** self.scorer.settings.weights["repetition"], self.dialogues.rewards
         episodes = [[response.history.then(response.turn) for response in group] for group in groups]
         terms = self.dialogues.custom_terms(custom, episodes, valid, step[0])
         return Scored(valid, scores, goal, repetition, novelty, terms, np.where(valid, custom.total(terms), 0))
+
+    def _repetition(self, agent: ModelPlayer, group: Sequence[Response]) -> list[float]:
+        history, seat, encode = group[0].history, group[0].turn.seat, agent.policy.chat.encode
+        if not (said := [encode(write_turn(turn)) for turn in history.turns if turn.seat == seat]):
+            return [0.0] * len(group)
+        seen, shares = view(history, seat), []
+        for response in group:
+            text = write_turn(response.turn)
+            free = seen.environment.free_text(seen, response.turn) if self.scorer.settings.spare_moves else [text]
+            shares.append(rewards.repetition(encode(text), list(map(encode, free)), said))
+        return shares
 
     def _records(self, items: Sequence[Planned | Response], root: bool) -> list[sample_records.Record]:
         records = [sample_records.of_turn(item.turn) if isinstance(item, Response) else {} for item in items]

@@ -25,6 +25,7 @@ class RewardSettings:
     mix: float
     goal: str
     exact: bool
+    spare_moves: bool  # whether the wording that a game fixes is left out of the repetition
     model: AnyPath | None  # the SAVOIR run whose reward model gives the goal reward
 
     @classmethod

@@ -137,7 +137,7 @@ def roll_out(tmp_path, monkeypatch, policy, history, plans, responses, fields):
         def complete(self, *_):
             return [[completion(policy, text) for text in own] for own in next(self.texts)]
 
-        def stream(self, *_):
+        def stream(self, *_, **__):
             return enumerate(self.complete())
 
     monkeypatch.setattr(rollout, "Engine", lambda *_: Written())
@@ -200,6 +200,31 @@ def test_in_a_negotiation_the_scores_are_computed(tmp_path, monkeypatch, policy)
         np.testing.assert_allclose([one.rewards for one in group.branches], [[earned, 0, 0], [0.5, 0, 0]], atol=1e-6)
         assert group.terms["completeness"].tolist() == [1, 0.5]
         assert group.branches[1].terms["repetition"].tolist() == [0, pytest.approx(said / grams), 0]
+
+
+def test_the_wording_of_an_offer_is_no_repetition(tmp_path, monkeypatch, policy):
+    def share(part, text):
+        return (len(policy.chat.encode(part)) - 3) / (len(policy.chat.encode(text)) - 3)
+
+    remark = share("Please hear me out.", "Please hear me out. Offer: I get 2 tea, 0 rice.")
+    history = episode(BARGAIN, "Please hear me out. Offer: I get 2 tea, 1 rice.", "Why so much? Offer: I get 2 rice.")
+    shares = {
+        "Why so much? Offer: I get 2 tea, 0 rice.": 0,  # the partner's words are not the agent's
+        "Why so much? Offer: I get 2 tea, 1 rice.": 0,  # holding firm
+        "Please hear me out. Offer: I get 2 tea, 0 rice.": remark,
+        "Offer: I get 1 tea, 1 rice. Please hear me out.": remark,
+        "Please hear me out.": 1,
+        "Please hear me out. Offer: I get 2 tea, 1 rice.": 1,
+    }
+    plans, responses = [PLAN.replace("STRATEGY", "Be polite. Try any split.")] * 2, [list(shares)] * 2
+    fields = {"reward.response": "adherence"}
+    group = roll_out(tmp_path / "spared", monkeypatch, policy, history, plans, responses, fields).branches[0]
+    assert group.terms["repetition"].tolist() == pytest.approx(list(shares.values()))
+    assert group.rewards.tolist() == pytest.approx([0.5, 0.5, 1 - remark, 1 - remark, 0, 0])
+
+    fields |= {"reward.spare_moves": False}
+    group = roll_out(tmp_path / "counted", monkeypatch, policy, history, plans, responses, fields).branches[0]
+    assert group.terms["repetition"][1] == pytest.approx(share(" Offer: I get 2 tea, 1 rice.", responses[0][1]))
 
 
 def test_a_terms_mean_counts_only_what_it_scored(tmp_path, monkeypatch, policy):

@@ -56,8 +56,15 @@ def test_a_plans_advantage_is_the_weighted_sum_of_two():
 
 
 def test_repetition_counts_what_the_agent_has_already_said():
-    assert rewards.repetition([1, 2, 3, 4, 5, 6], [[9, 1, 2, 3, 4], [3, 4, 5]]) == pytest.approx(1 / 3)
-    assert rewards.repetition([1, 2], [[1, 2]]) == 0
+    tokens = [1, 2, 3, 4, 5, 6]
+    assert rewards.repetition(tokens, [tokens], [[9, 1, 2, 3, 4], [3, 4, 5]]) == pytest.approx(1 / 3)
+    assert rewards.repetition([1, 2], [[1, 2]], [[1, 2]]) == 0
+
+
+def test_only_the_free_parts_of_a_response_can_repeat():
+    tokens = list(range(13))
+    assert rewards.repetition(tokens, [tokens[:5], tokens[9:]], [tokens]) == pytest.approx(3 / 10)
+    assert rewards.repetition(tokens, [], [tokens]) == 0
 
 
 def test_the_varied_script_plans_completely_and_keeps_to_its_plans():
