@@ -48,7 +48,7 @@ class Written(NamedTuple):
 def for_decoding(model: Decoder, variables: Variables) -> tuple[Decoder, Variables]:
     """A scan copies each layer out of the stack for every token. Only a single CPU gets that nearly for free."""
     if on_cpu(model.mesh) and (model.mesh is None or model.mesh.size == 1):
-        return model, variables
+        return model, in_compute_dtype(model, variables) if model.products_only else variables
     return model.clone(unrolled=True), lay_out(model, variables)
 
 
@@ -124,7 +124,7 @@ def decode(
 @functools.partial(jax.jit, static_argnames=("model", "pages"))
 def grown(model: Decoder, pool: Array | None, pages: int) -> Array:
     """One array of the cache, with more pages."""
-    pool = jnp.zeros(pool_shape(model, 0), model.dtype) if pool is None else pool
+    pool = jnp.zeros(pool_shape(model, 0), model.activation_dtype) if pool is None else pool
     widths = [(0, 0), (0, 0), (0, 0), (0, pages - pool.shape[3]), (0, 0), (0, 0)]
     return constrain(jnp.pad(pool, widths), model.mesh, "fsdp", "tp")
 

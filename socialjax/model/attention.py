@@ -1,7 +1,7 @@
 """Attention in which many rows share the keys and values of a common ancestor.
 
 A prompt is stored once and read by all its samples from the same packed row, by one softmax over several segments.
-On a TPU, `TreeAttention` takes a fused kernel instead wherever that serves.
+On a TPU or a GPU, `TreeAttention` takes a fused kernel instead wherever that serves.
 """
 
 import functools
@@ -14,7 +14,7 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from socialjax.model import splash
+from socialjax.model import cudnn, splash
 from socialjax.model.products import product
 
 MASKED = -1e30  # finite, so that a row of nothing but padding gives no NaN
@@ -96,17 +96,21 @@ class TreeAttention:
         return levels
 
     def __call__(self, q: Heads, k: Heads, v: Heads, _cache: None) -> tuple[Heads, None]:
-        segments = tuple(map(KV.of, self.unpack(k), self.unpack(v)))
         if self.mesh is not None and splash.serves(q, self.mesh):
             levels = [
                 splash.Level(len(mask) // len(q), mask.shape[1], tuple(self.ancestors(depth)))
                 for depth, mask in enumerate(self.masks)
             ]
             return splash.attend(q, k, v, pack(self.masks, len(q)), levels, self.mesh), None
-        outputs = []
+        outputs, keys, values = [], self.unpack(k), self.unpack(v)
+        segments = tuple(map(KV.of, keys, values))
         for depth, (queries, mask) in enumerate(zip(self.unpack(q), self.masks, strict=True)):
-            causal = mask[:, None] & jnp.tri(mask.shape[1], dtype=bool)
             above = self.ancestors(depth)
+            if self.mesh is not None and cudnn.serves(q, self.mesh):
+                lineage = [cudnn.Level(keys[level], values[level], self.masks[level]) for level in (*above, depth)]
+                outputs.append(cudnn.attend_lineage(queries, lineage, self.mesh))
+                continue
+            causal = mask[:, None] & jnp.tri(mask.shape[1], dtype=bool)
             visible = [self.masks[level][:, None] for level in above] + [causal]
             outputs.append(attend(queries, [segments[level] for level in (*above, depth)], visible))
         return pack(outputs, len(q)), None

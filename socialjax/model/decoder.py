@@ -1,5 +1,6 @@
 """One decoder for Qwen2, Qwen2.5, Qwen3 and Llama. Weights keep their Hugging Face names and [out, in] layout."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,10 +40,11 @@ def rotate(x: Heads, rotation: Rotation) -> Heads:
 class Linear(nn.Module):
     outputs: int
     use_bias: bool
+    rounded: bool = False
 
     @nn.compact
     def __call__(self, x: Hidden) -> Float[Array, "rows time outputs"]:
-        y = project(x, self.param("weight", _init, (self.outputs, x.shape[-1])))
+        y = project(x, self.param("weight", _init, (self.outputs, x.shape[-1])), rounded=self.rounded)
         for adapter in (self.variables[name] for name in ADAPTERS if self.has_variable(name, "a")):
             y += project(project(x, adapter["a"]), adapter["b"] * jax.lax.stop_gradient(adapter["scale"]))
         if self.use_bias:
@@ -63,34 +65,38 @@ class RMSNorm(nn.Module):
 
 class SelfAttention(nn.Module):
     arch: Architecture
+    rounded: bool
 
     @nn.compact
     def __call__(self, x: Hidden, cache: Any, rotation: Rotation, attention: Attention) -> tuple[Hidden, Any]:
-        arch = self.arch
+        arch, linear = self.arch, functools.partial(Linear, rounded=self.rounded)
 
         def heads(name: str, count: int) -> Heads:
-            return Linear(count * arch.head_dim, arch.qkv_bias, name=name)(x).reshape(*x.shape[:2], count, -1)
+            return linear(count * arch.head_dim, arch.qkv_bias, name=name)(x).reshape(*x.shape[:2], count, -1)
 
         q, k, v = heads("q_proj", arch.heads), heads("k_proj", arch.kv_heads), heads("v_proj", arch.kv_heads)
         if arch.qk_norm:
             q, k = RMSNorm(arch.norm_eps, name="q_norm")(q), RMSNorm(arch.norm_eps, name="k_norm")(k)
         mixed, cache = attention(rotate(q, rotation), rotate(k, rotation), v, cache)
-        return Linear(arch.width, arch.out_bias, name="o_proj")(mixed.reshape(*x.shape[:2], -1)), cache
+        return linear(arch.width, arch.out_bias, name="o_proj")(mixed.reshape(*x.shape[:2], -1)), cache
 
 
 class MLP(nn.Module):
     arch: Architecture
+    rounded: bool
 
     @nn.compact
     def __call__(self, x: Hidden) -> Hidden:
-        gate = Linear(self.arch.mlp_width, self.arch.mlp_bias, name="gate_proj")(x)
-        up = Linear(self.arch.mlp_width, self.arch.mlp_bias, name="up_proj")(x)
-        return Linear(self.arch.width, self.arch.mlp_bias, name="down_proj")(nn.silu(gate) * up)
+        linear = functools.partial(Linear, use_bias=self.arch.mlp_bias, rounded=self.rounded)
+        gate = linear(self.arch.mlp_width, name="gate_proj")(x)
+        up = linear(self.arch.mlp_width, name="up_proj")(x)
+        return linear(self.arch.width, name="down_proj")(nn.silu(gate) * up)
 
 
 class Block(nn.Module):
     arch: Architecture
     mesh: Mesh | None
+    rounded: bool
     split_input: bool = False  # over `tp`, since the backward pass keeps every layer's
 
     @nn.compact
@@ -100,9 +106,10 @@ class Block(nn.Module):
             x = constrain(x, self.mesh, "fsdp", "tp")
         x = constrain(x, self.mesh, "fsdp")
         normed = RMSNorm(self.arch.norm_eps, name="input_layernorm")(x)
-        attended, cache = SelfAttention(self.arch, name="self_attn")(normed, cache, rotation, attention)
+        attended, cache = SelfAttention(self.arch, self.rounded, name="self_attn")(normed, cache, rotation, attention)
         x += attended
-        x += MLP(self.arch, name="mlp")(RMSNorm(self.arch.norm_eps, name="post_attention_layernorm")(x))
+        normed = RMSNorm(self.arch.norm_eps, name="post_attention_layernorm")(x)
+        x += MLP(self.arch, self.rounded, name="mlp")(normed)
         return (x, cache), None
 
 
@@ -113,6 +120,11 @@ class Decoder(nn.Module):
     remat: bool = False  # recompute each layer in the backward pass instead of storing its activations
     unrolled: bool = False  # take weights as `unstack` gives them; slower to compile, but no layer is copied
     text_vocab: int | None = None  # the tokenizer's size, where the output layer is wider
+    products_only: bool = False  # only the products with weights are in `dtype`: a CPU has no other use for bfloat16
+
+    @property
+    def activation_dtype(self) -> DTypeLike:
+        return jnp.float32 if self.products_only else self.dtype
 
     def setup(self) -> None:
         table = (self.arch.vocab, self.arch.width)
@@ -120,7 +132,7 @@ class Decoder(nn.Module):
         self.head = self.embedding if self.arch.tied_head else self.param("lm_head", _init, table)
         self.norm = RMSNorm(self.arch.norm_eps)
         if self.unrolled:
-            self.blocks = [Block(self.arch, self.mesh) for _ in range(self.arch.layers)]
+            self.blocks = [Block(self.arch, self.mesh, self.products_only) for _ in range(self.arch.layers)]
         else:
             # Even without `remat`, only the products with weights are stored: the rest is cheaper to redo than to keep.
             stored = None if self.remat else jax.checkpoint_policies.dots_with_no_batch_dims_saveable
@@ -130,7 +142,7 @@ class Decoder(nn.Module):
                 split_rngs={"params": True},
                 in_axes=nn.broadcast,
                 length=self.arch.layers,
-            )(self.arch, self.mesh, self.remat)
+            )(self.arch, self.mesh, self.products_only, self.remat)
 
     def __call__(
         self, tokens: Int[Array, "batch time"], mask: Bool[Array, "batch time"] | None = None
@@ -139,7 +151,7 @@ class Decoder(nn.Module):
         tokens = jnp.asarray(tokens)
         mask = jnp.ones(tokens.shape, bool) if mask is None else jnp.asarray(mask, bool)
         (hidden,) = self.read_trees([tokens], [mask])
-        return project(hidden, self.head, jnp.float32)
+        return project(hidden, self.head, jnp.float32, self.products_only)
 
     def read_trees(
         self,
@@ -156,7 +168,7 @@ class Decoder(nn.Module):
         self, tokens: Int[Array, "rows time"], positions: Int[Array, "rows time"], attention: Attention, cache: PyTree
     ) -> tuple[Hidden, PyTree]:
         """`cache` is None, or a list of `Pages`: one for each layer if the decoder is unrolled, else one for all."""
-        x = jnp.asarray(self.embedding)[tokens].astype(self.dtype)
+        x = jnp.asarray(self.embedding)[tokens].astype(self.activation_dtype)
         angles = positions[..., None, None] * self.arch.rope_frequencies()
         rotation = jnp.cos(angles), jnp.sin(angles)
         if cache is None:
@@ -169,7 +181,7 @@ class Decoder(nn.Module):
 
     def log_softmax(self, hidden: Hidden, temperature: float) -> Float[Array, "rows time vocab"]:
         """The policy's distribution over the next token. Sampler, learner and reference all take it from here."""
-        logits = project(hidden, self.head, jnp.float32) / temperature
+        logits = project(hidden, self.head, jnp.float32, self.products_only) / temperature
         if self.text_vocab is not None and self.text_vocab < self.arch.vocab:
             logits = jnp.where(jnp.arange(self.arch.vocab) < self.text_vocab, logits, NO_TOKEN)
         return nn.log_softmax(constrain(logits, self.mesh, "fsdp", None, "tp"))

@@ -20,6 +20,7 @@ from socialjax.model.architecture import Architecture
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.runtime.errors import Unreachable, UserError
 from socialjax.runtime.files import read_json
+from socialjax.runtime.mesh import on_cpu
 from socialjax.runtime.paths import AnyPath, as_path, children, download, in_bucket
 
 PEFT_CONFIG = "adapter_config.json"
@@ -166,7 +167,7 @@ def _load(
 ) -> tuple[Decoder, PyTree]:
     """`without` is an adapter to subtract from the weights."""
     arch, found = _open(name_or_dir, first_release)
-    model = Decoder(arch, jnp.dtype(dtype), mesh)
+    model = Decoder(arch, jnp.dtype(dtype), mesh, products_only=on_cpu(mesh) and jnp.dtype(dtype) == jnp.bfloat16)
     shapes = jax.eval_shape(model.init_params, jax.random.key(0))
     shardings = flatten_dict(partition.shardings(shapes, mesh))
 

@@ -8,7 +8,7 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from socialjax.model import paged_kernel
+from socialjax.model import cudnn, paged_kernel
 from socialjax.model.attention import MASKED, Heads
 from socialjax.model.paged_kernel import Pool
 from socialjax.model.products import product
@@ -71,6 +71,8 @@ class PagedAttention:
         ends = jnp.where(self.mask, self.positions + 1, 0)
         if self.mesh is not None and paged_kernel.serves(q, cache[0].keys, self.table, self.mesh):
             return paged_kernel.attend(q, *cache[0], self.table, ends[:, 0], self.mesh)
+        if self.mesh is not None and q.shape[1] == 1 and cudnn.serves(q, self.mesh):
+            return cudnn.attend_pages(q, *cache, self.table, ends[:, 0], self.mesh)
         (rows, time, heads, head_dim), (shards, kv_heads) = q.shape, cache[0].keys.shape[:2]
         queries = jnp.moveaxis(q.reshape(shards, -1, time, kv_heads, heads // kv_heads, head_dim), 3, 1)
         queries = queries.reshape(shards, kv_heads, rows // shards, -1, head_dim)

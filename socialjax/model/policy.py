@@ -62,7 +62,7 @@ class PolicySettings:
             raise UserError(f"model.lora_rank is {self.lora_rank}. Use 0 to train all weights, or a positive rank.")
 
     def compute_dtype(self, mesh: Mesh | None) -> jnp.dtype:
-        """`auto` is bfloat16 on TPUs and on GPUs since Ampere. A CPU or a T4 has no fast bfloat16."""
+        """`auto` is bfloat16 on TPUs and on GPUs since Ampere. On a CPU, results should not depend on its kind."""
         if self.dtype != "auto":
             return jnp.dtype(self.dtype)
         device = jax.devices()[0] if mesh is None else mesh.devices.flat[0]

@@ -20,7 +20,10 @@ def product(spec: str, x: Array, y: Array, dtype: DTypeLike = jnp.float32) -> Ar
     return jnp.einsum(spec, x, y, precision=precision, preferred_element_type=dtype)
 
 
-def project(x: Inputs, weight: Weight, dtype: DTypeLike | None = None) -> Outputs:
+def project(x: Inputs, weight: Weight, dtype: DTypeLike | None = None, rounded: bool = False) -> Outputs:
+    """With `rounded`, the operands alone are bfloat16. Only so does XLA use a CPU's instructions for that type."""
+    if rounded:
+        return _rounded(x, weight)
     weight, dtype = weight.astype(x.dtype), dtype or x.dtype
     if x.ndim == 3 and x.shape[1] == 1 and len(x) <= _FEW_ROWS:
         return jax.lax.platform_dependent(
@@ -56,3 +59,19 @@ def _widen_backward(dtype: DTypeLike, saved: tuple[Inputs, Weight], cotangent: O
 
 _widen = jax.custom_vjp(_plain, nondiff_argnums=(0,))
 _widen.defvjp(lambda dtype, x, weight: (_plain(dtype, x, weight), (x, weight)), _widen_backward)
+
+
+@jax.custom_vjp
+def _rounded(x: Inputs, weight: Weight) -> Outputs:
+    return _plain(jnp.float32, x.astype(jnp.bfloat16), weight.astype(jnp.bfloat16))
+
+
+def _rounded_backward(saved: tuple[Inputs, Weight], cotangent: Outputs) -> tuple[Inputs, Weight]:
+    """JAX's own rule would leave the cotangent in float32, and with it both products."""
+    (x, weight), narrow = saved, cotangent.astype(jnp.bfloat16)
+    columns = jax.lax.optimization_barrier(narrow.reshape(-1, len(weight)).T)
+    of_weight = product("ob,bi->oi", columns, x.reshape(-1, x.shape[-1]).astype(jnp.bfloat16))
+    return product("...o,oi->...i", narrow, weight.astype(jnp.bfloat16)), of_weight.astype(weight.dtype)
+
+
+_rounded.defvjp(lambda x, weight: (_rounded.fun(x, weight), (x, weight)), _rounded_backward)

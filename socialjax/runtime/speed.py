@@ -25,7 +25,9 @@ def peak_flops(dtype: DTypeLike) -> float:
 
 @jax.jit
 def _power(matrix: Float[Array, "size size"]) -> Float[Array, "size size"]:
-    result = matrix
+    result, precision = matrix, "highest" if matrix.dtype == jnp.float32 else None
     for _ in range(_PRODUCTS):
-        result = jnp.matmul(result, matrix, precision="highest" if matrix.dtype == jnp.float32 else None)
+        # A CPU has instructions for bfloat16 only where the sum is float32.
+        result = jnp.matmul(result, matrix, precision=precision, preferred_element_type=jnp.float32)
+        result = result.astype(matrix.dtype)
     return result

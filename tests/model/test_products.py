@@ -19,3 +19,17 @@ def test_every_way_round_gives_numpys_values_and_gradients(batch, outputs, dtype
     np.testing.assert_array_equal(y, x @ weight.T)
     np.testing.assert_array_equal(to_x, cotangent @ weight)
     np.testing.assert_array_equal(to_weight, cotangent.reshape(-1, outputs).T @ x.reshape(-1, 8))
+
+
+@pytest.mark.parametrize("stored", ["float32", "bfloat16"])
+def test_a_rounded_product_rounds_its_operands_and_nothing_else(stored):
+    rng = np.random.default_rng(0)
+    x, weight, cotangent = (rng.normal(size=shape).astype(np.float32) for shape in ((2, 7, 8), (24, 8), (2, 7, 24)))
+    y, pull_back = jax.vjp(lambda *pair: project(*pair, rounded=True), x, jnp.asarray(weight, stored))
+    to_x, to_weight = pull_back(cotangent)
+    assert (y.dtype, to_x.dtype, to_weight.dtype) == ("float32", "float32", stored)
+    x, weight, cotangent = (value.astype(jnp.bfloat16).astype(float) for value in (x, weight, cotangent))
+    np.testing.assert_allclose(y, x @ weight.T, atol=1e-5)
+    np.testing.assert_allclose(to_x, cotangent @ weight, atol=1e-5)
+    expected = cotangent.reshape(-1, 24).T @ x.reshape(-1, 8)
+    np.testing.assert_allclose(to_weight.astype("float32"), expected, atol=1e-5, rtol=2**-8 * (stored == "bfloat16"))
