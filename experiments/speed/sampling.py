@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("--longest", type=int, default=160)
     parser.add_argument("--micro_batch", type=int, default=0, help="groups that socialjax samples at a time")
     parser.add_argument("--gguf", help="the model in float32 for llama.cpp, which is left out without it")
-    parser.add_argument("--llama_flags", default="-ctk f32 -ctv f32")
+    parser.add_argument("--llama_flags", default="-ctk f32 -ctv f32 -fa off -dev none", help="the fastest on a CPU")
     args = parser.parse_args()
     compare(args, {name: run for name, run in CONTENDERS.items() if name != "llama_cpp" or args.gguf})
 

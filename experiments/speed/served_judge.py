@@ -8,7 +8,7 @@ import json
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -41,17 +41,17 @@ class SlowJudge(BaseHTTPRequestHandler):
         """It would print each request."""
 
 
-def cases_of(group: Sequence[Completion]) -> list[Case]:
-    return [{"reply": str(completion.tokens)} for completion in group]
+def case_of(completion: Completion) -> Case:
+    return {"reply": str(completion.tokens)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--prompts", type=int, default=16)
-    parser.add_argument("--longest", type=int, default=64, help="answers have from a tenth of this to all of it")
-    parser.add_argument("--concurrency", type=int, default=8)
-    parser.add_argument("--micro_batch", type=int, nargs="+", default=[0, 4], help="groups sampled at a time")
+    parser.add_argument("--prompts", type=int, default=8)
+    parser.add_argument("--longest", type=int, default=160, help="answers have from a tenth of this to all of it")
+    parser.add_argument("--concurrency", type=int, default=4)
+    parser.add_argument("--micro_batch", type=int, nargs="+", default=[0], help="groups sampled at a time")
     args = parser.parse_args()
     policy = load_policy(args.model, PolicySettings("float32"), make_mesh())
     limits = np.random.default_rng(0).integers(args.longest // 10, args.longest + 1, (args.prompts, SAMPLES)).tolist()
@@ -61,17 +61,15 @@ def main() -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     address = Server("slow", f"http://127.0.0.1:{server.server_port}/v1", concurrency=args.concurrency)
 
-    def sample(micro_batch: int, on_group: Callable[[list[Case]], None] = lambda _: None) -> list[Case]:
-        cases, settings = [], SamplerSettings(args.longest, micro_batch=micro_batch)
-        for _, group in Engine(policy.model, policy.variables, ()).stream(requests, settings, SAMPLES):
-            on_group(cases_of(group))
-            cases += cases_of(group)
-        return cases
+    def sample(micro_batch: int, on_end: Callable[[int, Completion], None] | None = None) -> list[Case]:
+        settings = SamplerSettings(args.longest, micro_batch=micro_batch)
+        groups = Engine(policy.model, policy.variables, ()).stream(requests, settings, SAMPLES, on_end=on_end)
+        return [case_of(completion) for _, group in groups for completion in group]
 
     def step(micro_batch: int, ahead: bool) -> tuple[float, float]:
         with tempfile.TemporaryDirectory() as folder, asking_ahead():
             judge, start = ServerJudge(address.open(Path(folder))), time.perf_counter()
-            cases = sample(micro_batch, lambda own: judge.start(RUBRIC, own if ahead else []))
+            cases = sample(micro_batch, lambda _, ended: judge.start(RUBRIC, [case_of(ended)] if ahead else []))
             sampled = time.perf_counter()
             assert (judge.score(RUBRIC, cases) == 1).all()
             return sampled - start, time.perf_counter() - sampled

@@ -23,8 +23,8 @@ def time_limit(max_new_tokens: int, args: argparse.Namespace) -> Result:
     policy = load_policy(args.model, PolicySettings("float32"), make_mesh())
     texts = [prompt_text(index, args.prompt_tokens, policy.chat.tokenizer) for index in range(PROMPTS)]
     requests = [Request(policy.chat.encode(text), (text,)) for text in texts]
-    # A twelfth of all ids end a reply, so that replies end by themselves and the engine cannot know when.
-    ends, seconds = tuple(range(0, policy.chat.vocab, 12)), []
+    # A fifth of all ids end a reply, so that replies end by themselves and the engine cannot know when.
+    ends, seconds = tuple(range(0, policy.chat.vocab, 5)), []
     for _ in range(4):
         start = time.perf_counter()
         engine = Engine(policy.model, policy.variables, ends)
@@ -32,6 +32,7 @@ def time_limit(max_new_tokens: int, args: argparse.Namespace) -> Result:
         seconds.append(time.perf_counter() - start)
         del engine
     lengths = [len(completion.tokens) for group in groups for completion in group]
+    assert max(lengths) < 64, "the replies must be the same under both limits"
     work = flops.forward(policy.model.arch, [(PROMPTS, args.prompt_tokens), (sum(lengths), 1)], logits=sum(lengths))
     counts = {"tokens": sum(lengths), "longest": max(lengths)}
     return {"seconds": sorted(seconds[1:])[1], "first_seconds": seconds[0], **counts} | limit(work)

@@ -1,5 +1,6 @@
 """Many dialogues at once, each continued from its own history."""
 
+import collections
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -41,39 +42,60 @@ def play(
     A turn's randomness follows from `identity`, the episode's id and the turn's number, and not from the batch.
     Fewer histories than `batch_size` are filled up, so that they reuse the compiled programs.
     """
-    names, rows = tuple(player.name for player in players), max(len(histories), batch_size)
-    steady = any(isinstance(player, ServerPlayer) for player in players)  # whose timing decides what is due together
-    speakers = [player.sit(rows * futures, steady) for player in players]
-    episodes = [
-        dataclasses.replace(
-            history, id=f"{history.id}/{future}" if futures > 1 else history.id, players=names, scores=(), scored_by=""
-        )
+    starts = [
+        dataclasses.replace(history, id=f"{history.id}/{future}") if futures > 1 else history
         for history in histories
         for future in range(futures)
     ]
-    acting, served = list(map(to_act, episodes)), ServedTurns()
+    ended: dict[int, Episode] = {}
+    stream(starts, players, identity, max(len(histories), batch_size) * futures, ended.update, on_turn=on_turn)
+    return [ended[index] for index in range(len(starts))]
 
-    def begin_turn(row: int) -> None:
+
+def stream(
+    starts: Sequence[Episode],
+    players: Sequence[Player],
+    identity: tuple[int | str, ...],
+    rows: int,
+    on_end: Callable[[dict[int, Episode]], None],
+    *,
+    steady: bool = False,
+    on_turn: Callable[[list[Episode]], None] = lambda _: None,
+) -> None:
+    """Plays `rows` dialogues at a time, and gives an ended one's row to the next. `on_end` gets them by their index.
+
+    With `steady` the batch keeps its size, so that not even the rounding depends on which dialogues share it.
+    """
+    names, waiting = tuple(player.name for player in players), collections.deque(enumerate(starts))
+    steady |= any(isinstance(player, ServerPlayer) for player in players)  # whose timing decides what is due together
+    speakers, served = [player.sit(rows, steady) for player in players], ServedTurns()
+    episodes: dict[int, Episode] = {}  # these three are by row
+    indices: dict[int, int] = {}
+    acting: dict[int, int | None] = {}
+
+    def begin_turn(row: int, episode: Episode) -> None:
+        episodes[row], acting[row] = episode, to_act(episode)
         if (seat := acting[row]) is not None and isinstance(player := players[seat], ServerPlayer):
-            served.add(row, player.start(view(episodes[row], seat, identity)))
+            served.add(row, player.start(view(episode, seat, identity)))
 
     with asking_ahead():
-        for row in range(len(episodes)):
-            begin_turn(row)
-        while going_on := [row for row, seat in enumerate(acting) if seat is not None]:
+        while waiting or indices:
+            for row in [row for row in range(rows) if row not in indices][: len(waiting)]:
+                indices[row], start = waiting.popleft()
+                begin_turn(row, dataclasses.replace(start, players=names, scores=(), scored_by=""))
+            going_on = sorted(indices)
             served.wait(going_on)
             for seat, speak in enumerate(speakers):
                 if not (due := [row for row in going_on if acting[row] == seat and served.is_ready(row)]):
                     continue
                 for row, turn in speak({row: view(episodes[row], seat, identity) for row in due}).items():
                     if isinstance(turn, Failure):
-                        episodes[row] = dataclasses.replace(episodes[row], failure=f"{names[seat]}: {turn.reason}")
+                        begin_turn(row, dataclasses.replace(episodes[row], failure=f"{names[seat]}: {turn.reason}"))
                     else:
-                        episodes[row] = episodes[row].then(turn)
-                    acting[row] = to_act(episodes[row])
-                    begin_turn(row)
-                on_turn(episodes)
-    return episodes
+                        begin_turn(row, episodes[row].then(turn))
+                on_turn(list(episodes.values()))
+            if ended := {indices.pop(row): episodes[row] for row in going_on if acting[row] is None}:
+                on_end(ended)
 
 
 def play_against(

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import UInt32
 
 from socialjax.engine.programs import Pieces, Slots
+from socialjax.engine.requests import Completion
 from socialjax.model.paged import PAGE_TOKENS, SPARE_PAGE, Groups
 
 
@@ -37,6 +38,10 @@ class Row:
     def position(self) -> int:
         """Of its last token."""
         return len(self.prompt) + len(self.tokens) - 1
+
+    @property
+    def completion(self) -> Completion:
+        return Completion(self.tokens, self.logprobs, not self.ended)
 
     def add(self, tokens: Sequence[int], logprobs: Sequence[float], ended: bool) -> None:
         self.tokens += tokens

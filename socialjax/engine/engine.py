@@ -6,7 +6,7 @@ Its decisions follow from the requests and the tokens alone, so every host takes
 
 import collections
 import dataclasses
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -69,11 +69,13 @@ class Engine:
         samples: int = 1,
         batch_size: int = 0,
         shrink: bool = True,
+        on_end: Callable[[int, Completion], None] | None = None,
     ) -> Iterator[tuple[int, list[Completion]]]:
         """Yields each request's index and `samples` completions, as soon as the last of them has ended.
 
         Fewer requests than `batch_size` get the slots of so many, and with them the programs that are compiled.
         Without `shrink` the batch keeps its size, so that not even the rounding depends on the other requests.
+        `on_end` gets each completion with its request's index, without waiting for the rest of its group.
         """
         if not requests:
             return
@@ -91,9 +93,11 @@ class Engine:
                 self._make_room(slots, samples)
                 self._read(width)
                 self._decode(ladder, width, samples, settings, refill=bool(waiting))
-                self._retire(requests)
+                for row in self._retire(requests):
+                    if on_end:
+                        on_end(row.request, row.completion)
                 for index in [index for index, rows in groups.items() if not any(row.budget for row in rows)]:
-                    yield index, [Completion(row.tokens, row.logprobs, not row.ended) for row in groups.pop(index)]
+                    yield index, [row.completion for row in groups.pop(index)]
         finally:  # the caller may stop early
             for shard in self._shards:
                 while shard.rows:
@@ -176,14 +180,17 @@ class Engine:
             for slot, row in enumerate(own, start=shard * size):
                 row.add(tokens[slot][: lengths[slot]], logprobs[slot][: lengths[slot]], ended[slot])
 
-    def _retire(self, requests: Sequence[Request]) -> None:
+    def _retire(self, requests: Sequence[Request]) -> list[Row]:
+        retired = []
         for shard in self._shards:
             for row in (row for row in shard.rows if not row.budget):
+                retired.append(row)
                 if (session := requests[row.request].session) is not None and not row.sample:
                     self.forget(session)
                     self._sessions[session] = shard.book, shard.book.publish(row.pages, [*row.prompt, *row.tokens[:-1]])
                 shard.book.release(row.pages)
             shard.rows = [row for row in shard.rows if row.budget]
+        return retired
 
 
 def _longest(model: Decoder, requests: Sequence[Request], settings: SamplerSettings) -> int:

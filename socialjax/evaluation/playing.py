@@ -1,16 +1,17 @@
 """Playing and judging a set of dialogues, resumably."""
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 
 from socialjax.agents.players import Player
-from socialjax.agents.rollouts import play, seating
+from socialjax.agents.rollouts import seating, stream
 from socialjax.data.episodes import Episode, Scores, to_json
 from socialjax.envs.files.native import read_record
 from socialjax.envs.rules import ending, view
 from socialjax.judges import Judge
 from socialjax.judges.episodes import judge_episodes, judges_case, rubric_of
-from socialjax.runtime.files import read_lines, write_lines
+from socialjax.runtime.files import append_lines, read_lines, write_lines
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.resumable import work_through
@@ -46,29 +47,40 @@ def play_all(
         if start.id in saved and saved[start.id].scenario == start.scenario
         if ending(saved[start.id]) not in (None, "failed")
     }
-    # Neighbours in length share a batch, which saves cache.
-    pending = sorted(
-        (start for start in starts if start.id not in done), key=lambda start: (seating(start), _length(start))
-    )
+    in_order = sorted(starts, key=lambda start: (seating(start), _length(start)))  # like lengths save cache
+    pending = [start for start in in_order if start.id not in done]
     progress = Progress("turns", sum(start.scenario.max_turns for start in pending))
+    rows = min(batch_size, len(starts))
+    taken: dict[str, int] = {}
+    unsaved: list[Episode] = []
 
-    def play_batch(batch: Sequence[Episode]) -> list[Episode]:
-        taken = 0
+    def on_turn(episodes: Sequence[Episode]) -> None:
+        if new := sum(len(episode.turns) - taken.get(episode.id, 0) for episode in episodes):
+            progress.advance(new)
+        taken.update((episode.id, len(episode.turns)) for episode in episodes)
 
-        def on_turn(episodes: Sequence[Episode]) -> None:
-            nonlocal taken
-            before, taken = taken, sum(len(episode.turns) for episode in episodes)
-            if taken > before:
-                progress.advance(taken - before)
+    def save_ended() -> None:
+        if path and unsaved:
+            append_lines(path, map(to_json, unsaved))
+        unsaved.clear()
 
-        players = list(map(player, seating(batch[0]).evaluated))
-        played = play(batch, players, (seed, stage), batch_size=min(batch_size, len(starts)), on_turn=on_turn)
-        progress.skip(sum(start.scenario.max_turns for start in batch) - taken)
-        return played
+    def on_end(ended: Mapping[int, Episode]) -> None:
+        done.update((episode.id, episode) for episode in ended.values())
+        progress.skip(sum(episode.scenario.max_turns - len(episode.turns) for episode in ended.values()))
+        unsaved.extend(ended.values())
+        if len(unsaved) >= rows:  # and no sooner, since a bucket writes the whole file each time
+            save_ended()
 
-    items = {start.id: start for start in pending}
-    played = work_through(items, done, play_batch, batch_size, path, lambda _, episode: to_json(episode), kind=seating)
-    return [played[start.id] for start in starts]
+    for table, alike in itertools.groupby(pending, seating):
+        players = list(map(player, table.evaluated))
+        # After a resume other episodes share the batch, and must come out the same.
+        stream(list(alike), players, (seed, stage), rows, on_end, steady=len(starts) > rows, on_turn=on_turn)
+        save_ended()
+    if path and pending:  # in an order that neither a resume nor a server's timing changes
+        lines = {line["id"]: line for line in read_lines(path)}
+        own = [lines.pop(start.id) for start in in_order if start.id in lines]
+        write_lines(path, [*lines.values(), *own])
+    return [done[start.id] for start in starts]
 
 
 def _length(start: Episode) -> int:

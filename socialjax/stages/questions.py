@@ -173,28 +173,32 @@ class QuestionStages:
         return [reordered(question, self.job.seed, "order", step, round_) for question in drawn]
 
     def sample(
-        self, policy: Policy, step: int, round_: int, on_group: Callable[[SampledReplies], None] = lambda _: None
+        self, policy: Policy, step: int, round_: int, on_sample: Callable[[Sample], None] | None = None
     ) -> list[SampledReplies]:
-        """A group of replies to each question of one GRPO rollout. `on_group` gets each as soon as it has ended."""
+        """A group of replies to each question of one GRPO rollout. `on_sample` gets each reply as it ends."""
         questions = self.draw(step, round_)
         identities = [(self.job.seed, "grpo", step, round_, item) for item in range(len(questions))]
-        return self.sample_for(policy, questions, identities, on_group)
+        return self.sample_for(policy, questions, identities, on_sample)
 
     def sample_for(
         self,
         policy: Policy,
         questions: Sequence[Question],
         identities: Sequence[tuple[int | str, ...]],
-        on_group: Callable[[SampledReplies], None] = lambda _: None,
+        on_sample: Callable[[Sample], None] | None = None,
     ) -> list[SampledReplies]:
         chat, sampler, size = policy.chat, self.settings.sampler, self.settings.grpo.group_size
-        prompts, groups = [self._prompt(chat, question) for question in questions], {}
+        prompts = [self._prompt(chat, question) for question in questions]
         requests = [Request(prompt, identity) for prompt, identity in zip(prompts, identities, strict=True)]
-        for row, group in Engine(policy.model, policy.variables, chat.end_ids).stream(requests, sampler, size):
-            samples = read_samples(chat, self.environment, questions[row], group)
-            groups[row] = SampledReplies(questions[row], prompts[row], group, samples)
-            on_group(groups[row])
-        return [groups[row] for row in range(len(questions))]
+        read = functools.partial(read_samples, chat, self.environment)
+
+        def on_end(row: int, completion: Completion) -> None:
+            if on_sample:
+                on_sample(*read(questions[row], [completion]))
+
+        engine = Engine(policy.model, policy.variables, chat.end_ids)
+        groups = sorted(engine.stream(requests, sampler, size, on_end=on_end))
+        return [SampledReplies(questions[row], prompts[row], own, read(questions[row], own)) for row, own in groups]
 
     def _prompt(self, chat: Chat, question: Question) -> list[int]:
         return chat.prompt(self.environment.observe(self.environment.start(question), 0))

@@ -93,6 +93,16 @@ def test_an_ended_rows_slot_takes_the_next_request_and_groups_come_as_they_end()
     assert ended == [*range(1, 10), 0, 10] and decode.call_count == 10  # 40 steps, with no slot ever idle
 
 
+def test_a_sample_is_handed_on_before_the_rest_of_its_group_has_ended():
+    seen, asked = [], [Request([8], (0,), limits=[70, 3])]
+    with bursts() as decode:
+        stream = Engine(*small_model(), ()).stream(
+            asked, SETTINGS, 2, on_end=lambda index, completion: seen.append((index, completion, decode.call_count))
+        )
+        ((_, (long, short)),) = stream
+    assert seen == [(0, short, 1), (0, long, 3)]
+
+
 def test_the_cache_holds_the_tokens_that_exist_and_not_the_limit():
     def pages(limit):
         engine = Engine(*small_model(), tuple(range(0, 64, 2)))

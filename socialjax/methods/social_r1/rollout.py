@@ -15,7 +15,7 @@ from socialjax.methods.social_r1.terms import judged_terms
 from socialjax.model.policy import Policy
 from socialjax.runtime.http import asking_ahead
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.stages import Group, QuestionStages, Sample, SampledReplies, sample_records
+from socialjax.stages import Group, QuestionStages, Sample, sample_records
 from socialjax.training.custom_rewards import worst_unless
 from socialjax.training.groups import as_groups
 
@@ -32,9 +32,10 @@ class QuestionRollout:
     def __call__(self, policy: Policy, step: int, round_: int, stopwatch: Stopwatch) -> list[Group]:
         settings, size = self.settings, self.settings.grpo.group_size
         weights, tau = {**settings.weights, **settings.custom.weights}, settings.curriculum(step)
+        served = self.questions.config.judge.url
         with asking_ahead():
             with stopwatch("sample"):
-                groups = self.questions.sample(policy, step, round_, self._start_judging)
+                groups = self.questions.sample(policy, step, round_, self._start_judging if served else None)
             samples = [sample for group in groups for sample in group.samples]
             with stopwatch("reward"), noted() as reasons:
                 terms = score_terms(samples, settings.window, self.terms, settings.custom, step)
@@ -46,11 +47,11 @@ class QuestionRollout:
         records = [_records(group.samples, opening, used, reasons) for group in groups]
         return as_groups(groups, worst_unless(terms["format"] == 1, rewards.reshape(-1, size)), terms, records)
 
-    def _start_judging(self, group: SampledReplies) -> None:
-        """A served judge gets a group while the others still sample."""
-        if self.questions.config.judge.url:
+    def _start_judging(self, sample: Sample) -> None:
+        """A served judge gets a reply while the others still sample."""
+        if sample.well_formed:
             for term in judged_terms(self.settings, lambda: Starter(cast(ServerJudge, self.questions.judge))).values():
-                term([sample for sample in group.samples if sample.well_formed])
+                term([sample])
 
     def _check_length(self, median: float) -> None:
         window = self.settings.window

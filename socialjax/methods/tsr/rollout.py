@@ -136,15 +136,19 @@ class TwoLevelRollout(_Rollout):
             for completion in own
         ]
         self.scorer.start_completeness([plan for plan in plans if plan.strategy])
-        completions: list[list[Completion]] = [[] for _ in plans]
-        responses: list[list[Response]] = [[] for _ in plans]
-        for row, group in engine.stream(branches, agent.responder, self.responses):
-            completions[row] = group
+
+        def read(row: int, completion: Completion) -> Response:
             history, strategy = plans[row]
-            seen = view(history, history.seats[0])
-            responses[row] = [Response(history, agent.read(seen, own), strategy) for own in group]
-            if strategy:
-                self.scorer.start_goal(_where(_valid([responses[row]]), [responses[row]]))
+            return Response(history, agent.read(view(history, history.seats[0]), completion), strategy)
+
+        def start_judging(row: int, completion: Completion) -> None:
+            if plans[row].strategy and dialogues.config.judge.url:
+                alone = [[read(row, completion)]]
+                self.scorer.start_goal(_where(_valid(alone), alone))
+
+        groups = sorted(engine.stream(branches, agent.responder, self.responses, on_end=start_judging))
+        completions = [group for _, group in groups]
+        responses = [[read(row, completion) for completion in group] for row, group in groups]
         by_plan = [stem for own in stems for stem in own]
         return _Sampled(histories, prompts, written, plans, by_plan, completions, responses)
 
