@@ -1,0 +1,72 @@
+"""Does SAVOIR's credit teach more than simpler credit as the dialogue grows? docs/studies/savoir.md has the answer."""
+
+from ml_collections import ConfigDict
+
+from socialjax.configs import savoir
+from socialjax.runtime.errors import UserError
+from socialjax.studies.savoir import exact, favour
+from socialjax.studies.savoir.measures import measures
+from socialjax.studies.study import Study
+
+_MOST_TURNS = 16  # the exact values take all 2^turns coalitions of each dialogue
+
+_SETTINGS = {
+    "teacher.model": "script:chatty",
+    "partner.model": "",
+    "episodes.count": 512,
+    "model.scratch.width": 32,
+    "model.scratch.vocab": 300,
+    "sampler.max_new_tokens": 2,
+    "sft.steps": 300,
+    "sft.batch_size": 32,
+    "sft.micro_batch": 32,
+    "sft.optimizer.learning_rate": 5e-3,
+    "sft.optimizer.warmup_steps": 5,
+    "sft.optimizer.decay_steps": 295,
+    "credit.episodes": 32,
+    "credit.batch_size": 128,
+    "heads.steps": 60,
+    "heads.batch_size": 32,
+    "heads.micro_batch": 32,
+    "heads.validation_size": 0,
+    "heads.optimizer.learning_rate": 3e-3,
+    "heads.optimizer.warmup_steps": 5,
+    "heads.optimizer.decay_steps": 55,
+    "grpo.steps": 20,
+    "grpo.optimizer.learning_rate": 1e-3,
+    "grpo.optimizer.warmup_steps": 2,
+    "eval.validation_size": 0,
+    "eval.batch_size": 256,
+    "eval.temperature": 1.0,
+}
+
+
+def config_at(point: float) -> ConfigDict:
+    if point not in range(favour.FEWEST_TURNS, _MOST_TURNS + 1):
+        raise UserError(
+            f"A point of this study is a number of utterances, and {point:g} is none. "
+            f"Give whole numbers from {favour.FEWEST_TURNS} to {_MOST_TURNS}."
+        )
+    config = savoir.get_config("tiny")
+    config.update_from_flattened_dict(_SETTINGS | {"data.train": favour.source(int(point))})
+    return config
+
+
+STUDY = Study(
+    dial="utterances in a dialogue",
+    points=(3.0, 6.0, 12.0),
+    seeds=(10, 11, 12, 13, 14),
+    config=config_at,
+    variants={
+        "full": {},
+        **{name: {"credit.method": name} for name in ("uniform", "expected_utility", "shapley")},
+        # An oracle: the whole method, with exact expected utilities in place of two futures.
+        "exact_futures": {
+            "credit.method": "shapley",
+            "reward.custom": f"{exact.__name__}:expected_gain",
+            "reward.weights.points": 0.0,
+        },
+    },
+    measures=measures,
+    simpler=("uniform", "expected_utility", "shapley"),
+)
