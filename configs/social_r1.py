@@ -16,8 +16,8 @@ from socialjax.envs.questions.prompting import INSTRUCTION
 _BRIEF = "Reason inside <{tag}></{tag}>, then answer inside <answer></answer>."
 
 _WARM_STARTED = {
-    "data.train": "stories:train",
-    "data.eval": "stories:test",
+    "data.train": "twin-stories:train",
+    "data.eval": "twin-stories:test",
     "prompt.instruction": _BRIEF,
     "sampler.max_new_tokens": 80,
     "reward.length.min_tokens": 30,
@@ -45,13 +45,13 @@ PRESETS: dict[str, dict] = {
         "model.dtype": "float32",
         # One token for a model from scratch, which cannot read it anyway.
         "prompt.instruction": "Reason inside <{tag}></{tag}>, then put the letter inside <answer></answer>.",
-        "data.train": "easy-stories:train",
-        "data.eval": "easy-stories:test",
+        "data.train": "easy-twin-stories:train",
+        "data.eval": "easy-twin-stories:test",
         "sampler.max_new_tokens": 48,
         "reward.length.max_tokens": 48,
         "reward.structure": "rule",
         "sft.steps": 90,
-        "sft.batch_size": 1,
+        "sft.batch_size": 2,
         "sft.optimizer.learning_rate": 4e-3,
         "sft.optimizer.warmup_steps": 5,
         "sft.optimizer.decay_steps": 85,

@@ -1,12 +1,15 @@
-"""Measures how far the hard stories can be answered without following anyone's mind, and prints a Markdown table.
+"""Measures how far generated stories can be answered without following anyone's mind, and prints a Markdown table.
 
 python experiments/story_shortcuts.py --split=test --items=4000
+python experiments/story_shortcuts.py --short
 """
 
 import argparse
 import collections
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.feature_extraction import DictVectorizer
@@ -15,7 +18,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from socialjax.data import stories
 from socialjax.data.questions import LETTERS, Question
-from socialjax.data.stories import hard, plots
+from socialjax.data.stories import hard, plots, simple
 from socialjax.data.stories.quizzes import DIMENSIONS
 from socialjax.data.stories.wording import WORDINGS
 
@@ -127,9 +130,68 @@ def table(scores: Scores) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+class Deed(NamedTuple):
+    by_asked: bool
+    verb: str
+
+
+def deeds(question: Question) -> list[Deed]:
+    """What follows a short story's opening."""
+    asked = question.question.split()[2]
+    return [Deed(name == asked, verb) for name, verb in re.findall(r"(\w+) (leaves|comes|moves)", question.story)]
+
+
+def before_the_move(question: Question) -> list[Deed]:
+    return list(itertools.takewhile(lambda deed: deed.verb != "moves", deeds(question)))
+
+
+def first_to(verb: str, question: Question) -> Deed:
+    return next(deed for deed in deeds(question) if deed.verb == verb)
+
+
+# All that a shallow classifier sees of a short story. None has both who is away and when.
+VIEWS: dict[str, Callable[[Question], Hashable]] = {
+    "nothing: always the first place, or always the second": lambda _: None,
+    "the words of the question": lambda question: question.question,
+    "whether anybody is away during the move": lambda question: len(before_the_move(question)) % 2,
+    "the order of all deeds, but not who does them": lambda question: tuple(deed.verb for deed in deeds(question)),
+    "who does each deed, but not their order": lambda question: tuple(sorted(deeds(question))),
+    "who moves the thing": lambda question: first_to("moves", question),
+    "who leaves first": lambda question: first_to("leaves", question),
+    "the last deed, and who does it": lambda question: deeds(question)[-1],
+}
+
+
+def best_on_view(view: Callable[[Question], Hashable], train: Sequence[Question], test: Sequence[Question]) -> float:
+    """The accuracy of a table from each view to its commonest answer in `train`, the first place or the second."""
+
+    def is_first_place(question: Question) -> bool:
+        first = next(word for word in words(question.story) if word in simple.PLACES)
+        return question.options[LETTERS.index(str(question.answer))] == first
+
+    lead: collections.Counter[Hashable] = collections.Counter()
+    for question in train:
+        lead[view(question)] += 1 if is_first_place(question) else -1
+    return float(np.mean([(lead[view(question)] >= 0) == is_first_place(question) for question in test]))
+
+
+def measure_short(name: str, split: str, items: int) -> dict[str, float]:
+    train, test = (list(stories.load(name, own, items)) for own in ("train", split))
+    views = VIEWS | {"not shallow: who does what before the move": lambda question: tuple(before_the_move(question))}
+    return {title: best_on_view(view, train, test) for title, view in views.items()}
+
+
+def short_table(split: str, items: int) -> str:
+    columns = {f"`{name}`": measure_short(name, split, items) for name in ("twin-stories", "stories")}
+    rows = [["the classifier sees", *columns], ["---"] * (len(columns) + 1)]
+    rows += [[title, *(f"{100 * own[title]:.1f}" for own in columns.values())] for title in columns["`stories`"]]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--split", choices=stories.SPLITS, default="test")
     parser.add_argument("--items", type=int, default=4000, help="per dimension; even")
+    parser.add_argument("--short", action="store_true", help="measure the short stories instead of the hard ones")
     args = parser.parse_args()
-    print(table(measure(args.split, args.items)[1]))
+    print(short_table(args.split, args.items) if args.short else table(measure(args.split, args.items)[1]))

@@ -17,7 +17,7 @@ UNPINNED = ("simpletom", "tombench-hard")  # they are whatever the hub holds, so
 _GENERATED_ID = re.compile(r"((?:hard-)?stories)-(train|validation|test)-\d+")
 _PERSON, _THING, _PLACE = (f"(?:{'|'.join(words)})" for words in (simple.PEOPLE, simple.THINGS, simple.PLACES))
 _SIMPLE_STORY = re.compile(
-    rf"{_PERSON} and {_PERSON} put the {_THING} in the {_PLACE}\."
+    rf"(?:{_PERSON} and {_PERSON} put|(?P<twins>Everybody) sees) the {_THING} in the {_PLACE}\."
     rf"(?: {_PERSON} (?:leaves|comes back|moves the {_THING} to the {_PLACE})\.)+",
     re.I,
 )
@@ -50,8 +50,8 @@ def of_test_sets(questions: Iterable[Question]) -> dict[str, list[str]]:
 def generated_split(question: Question) -> str | None:
     """The split that a generated question is from, such as "stories:test"."""
     if story := _SIMPLE_STORY.search(" ".join(_text(question).split())):
-        as_generated = re.sub(rf"\b{_PERSON}\b", lambda name: name[0].title(), story[0].lower(), flags=re.I)
-        return f"stories:{simple.split_of(as_generated)}"
+        as_generated = re.sub(rf"^\w+|\b{_PERSON}\b", lambda name: name[0].title(), story[0].lower(), flags=re.I)
+        return f"{'twin-stories' if story['twins'] else 'stories'}:{simple.split_of(as_generated)}"
     return f"{named[1]}:{named[2]}" if (named := _GENERATED_ID.fullmatch(question.id)) else None
 
 

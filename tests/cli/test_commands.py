@@ -129,7 +129,9 @@ def test_eval_of_the_run_and_of_its_export_repeat_the_runs_own_answers(finished,
     expected = {record["id"]: record["text"] for record in read_lines(finished / "evals" / "grpo_12.jsonl")}
     for model, batch_size in [(finished, 10), (tmp_path / "model", 3)]:
         workdir = tmp_path / f"eval{batch_size}"
-        flags = f"--model={model} --data=easy-stories:test --limit=10 --workdir={workdir} --batch_size={batch_size}"
+        flags = (
+            f"--model={model} --data=easy-twin-stories:test --limit=10 --workdir={workdir} --batch_size={batch_size}"
+        )
         main(["eval", *flags.split()])
         assert {record["id"]: record["text"] for record in read_lines(workdir / "records.jsonl")} == expected
 
@@ -259,8 +261,8 @@ def test_a_story_is_never_cut(tmp_path, capsys):
         ("mesh.tp=3", "does not divide"),
         ("data.train=tombench", "evaluation only"),
         ("data.warm_start=stories:test", "evaluation only"),
-        ("data.eval=easy-stories:train", "trains or validates on"),
-        ("data.eval=easy-stories:validation", "trains or validates on"),
+        ("data.eval=easy-twin-stories:train", "trains or validates on"),
+        ("data.eval=easy-twin-stories:validation", "trains or validates on"),
         ("data.warm_start=stories:validation", "held out"),
         ("model.scratch.width=100", "2 * heads"),
         ("reward.structure=heads", "Did you mean 'head'?"),

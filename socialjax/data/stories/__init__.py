@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import overload
 
 from socialjax.data.questions import Question
-from socialjax.data.stories import hard, simple
+from socialjax.data.stories import hard, simple, twins
 from socialjax.data.stories.perturb import corruptions, with_distractors
 from socialjax.runtime.errors import UserError, suggest
 
@@ -16,6 +16,8 @@ _GENERATORS: dict[str, Callable[[str, int], Question]] = {
     "easy-stories": functools.partial(simple.generate, easy=True),
     "stories": simple.generate,
     "open-stories": simple.generate_open,
+    "easy-twin-stories": functools.partial(twins.generate, easy=True),
+    "twin-stories": twins.generate,
     "hard-stories": hard.generate,
 }
 _COUNTS = {"train": 100_000, "validation": 1_200, "test": 2_400}
