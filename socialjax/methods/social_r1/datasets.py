@@ -9,7 +9,7 @@ from socialjax.data import copies, mixtures, subsets
 from socialjax.data.questions import Question
 from socialjax.envs.questions import sources
 from socialjax.envs.questions.reordering import reordered, reordered_with_reasoning
-from socialjax.methods.social_r1 import pairs
+from socialjax.methods.social_r1 import pairs, structure
 from socialjax.methods.social_r1.settings import Settings
 from socialjax.runtime.errors import UserError
 from socialjax.stages import QuestionStages
@@ -71,8 +71,10 @@ class Datasets:
         size = settings.heads.validation_size if settings.heads else 0
         if not isinstance(self.reasoned, list):
             return sources.split_validation(self.reasoning_source, size)
-        questions = [reordered_with_reasoning(question, "heads") for question in _with_four_stages(self.reasoned)]
-        return subsets.hold_out(questions, size)
+        # As the better text of a pair, a reasoning that answers first would teach the heads to reward that.
+        sound = [question for question in self.reasoned if not structure.answers_first(question.reasoning or "")]
+        staged = _with_four_stages(sound) or _with_four_stages(self.reasoned)
+        return subsets.hold_out([reordered_with_reasoning(question, "heads") for question in staged], size)
 
 
 def lacks_reasoning(config: ConfigDict) -> bool:

@@ -41,5 +41,10 @@ def structure_by_rule(reasoning: str) -> float:
     return max(longest) / max(len(SIP_STAGES), len(parts)) * (0.5 if early else 1)
 
 
+def answers_first(reasoning: str) -> bool:
+    """Whether it names an answer before its first label."""
+    return _VERDICT.search(sip.preamble(reasoning)) is not None
+
+
 def _is_substantial(text: str) -> bool:
     return len(re.findall(r"[\u4e00-\u9fff]|[^\W\d_]+", text)) >= _MIN_WORDS
