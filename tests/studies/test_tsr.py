@@ -3,18 +3,20 @@
 import collections
 import itertools
 import statistics
+import types
 
 import numpy as np
 import pytest
 
-import socialjax
 from socialjax.agents.players import FunctionPlayer
 from socialjax.agents.rollouts import play
+from socialjax.data.episodes import to_json
 from socialjax.envs import check_environment, plans, rules
 from socialjax.envs.environment import all_texts
 from socialjax.envs.sources import load_episodes
 from socialjax.methods.tsr import rewards
 from socialjax.methods.tsr.scores import Scorer
+from socialjax.rl.advantages import group_advantages
 from socialjax.runtime.errors import UserError
 from socialjax.studies.tsr import STUDY, favours
 from socialjax.studies.tsr.favours import FLAT_0, NEIGHBOURS
@@ -88,14 +90,54 @@ def test_how_often_responses_that_follow_one_strategy_open_the_gate(name, opens,
     assert rewards.variance_gate(np.array(groups), 1.0)[0].mean() == pytest.approx(opens, abs=error)
 
 
-@pytest.mark.slow
-def test_the_measures_of_a_run_agree_with_its_results(tmp_path):
-    config = STUDY.config(0.5)
-    config.update_from_flattened_dict({"grpo.steps": 2, "eval.limit": 64, "eval.batch_size": 64})
-    run = socialjax.train(config, tmp_path)
-    found, results = STUDY.measures(run, 0.5), run.results["scores"]
-    assert next(iter(found)) == "worth"
-    for measure, stage in (("worth", "grpo"), ("warm start", "warm_start")):
-        assert found[measure] == pytest.approx(results[stage]["dimensions"]["worth"]["both"]["mean"])
-    assert found["goal side"] + found["adherence side"] == pytest.approx(1) and 0.2 < found["goal side"] < 0.8
-    assert found["right strategy"] > 0.6 and 0.3 < found["adherence"] < 0.8
+@pytest.mark.parametrize(
+    ("flat", "mode", "following", "closing"),
+    [
+        (False, "gate", 0.54, 0.45),
+        (False, "goal", 0.49, 0.49),
+        (False, "adherence", 0.7, 0),
+        (False, "mix", 0.68, 0.22),
+        (True, "gate", 0.7, 0),
+        (True, "goal", 0, 0),
+        (True, "adherence", 0.7, 0),
+        (True, "mix", 0.7, 0),
+    ],
+)
+def test_what_each_variant_rewards_under_the_right_strategy(flat, mode, following, closing):
+    """Mean advantages over all groups of the teacher's responses, which follow and close well in half of the cases."""
+    groups = np.array(list(itertools.product(itertools.product((0, 1), repeat=2), repeat=4)))
+    follows, closes = groups[..., 0], groups[..., 1]
+    after = np.full(follows.shape, 5.0) if flat else 5.0 * (follows + closes)
+    share = rewards.goal_share(np.asarray(rewards.variance_gate(after, 1.0)[0]), mode, 0.5)
+    earned = rewards.response_reward(rewards.goal_reward(5.0, after), follows, share, np.ones(follows.shape))
+    advantages = np.asarray(group_advantages(earned))
+    found = [advantages[follows == 1].mean(), advantages[closes == 1].mean()]
+    assert found == pytest.approx([following, closing], abs=0.005)
+
+
+def test_the_measures_tell_the_neighbours_and_the_two_levels_apart():
+    def record(evaluation, task, strategy, text):
+        turn = rules.view(task, 0).read_turn(plans.write_plan(plans.Plan("Hm.", strategy)) + text)
+        return {"evaluation": evaluation, **to_json(rules.with_scores(task.then(turn)))}
+
+    vain, timid, thrifty, tender = tasks_of("FLAT_2", "test")[:4]
+    records = [
+        record("warm_start", vain, "Flatter them.", "It is quite safe. Would you be so kind?"),
+        record("grpo_40", vain, "Flatter them.", "You have such a gift. Are you in?"),
+        record("grpo_40", timid, "Flatter them.", "You have such a gift."),
+        record("grpo_40", thrifty, "Offer a reward.", "I will pay you well. Would you be so kind?"),
+        record("grpo_40", tender, "Ask for pity.", "It is quite safe. Are you in?"),
+        record("grpo_20", tender, "Ask for pity.", "I am at a loss. Are you in?"),
+    ]
+    steps = [{"loss": 1}, {"gate/goal": 0.5, "gate/adherence": 0.5}, {"gate/goal": 0.25, "gate/adherence": 0.75}]
+    run = types.SimpleNamespace(config=STUDY.config(0.5).to_dict(), records=records, metrics=steps)
+    assert list(STUDY.measures(run, 0.5).items()) == [
+        ("worth", 5),
+        ("warm start", 5),
+        ("where flat", 2.5),
+        ("elsewhere", 7.5),
+        ("right strategy", 0.75),
+        ("adherence", 0.5),
+        ("goal side", 0.375),
+        ("adherence side", 0.625),
+    ]
