@@ -171,7 +171,7 @@ def test_eval_of_a_server(tmp_path, capsys):
 def test_a_judge_on_a_server_scores_structure_and_its_failures_are_missing(tmp_path):
     def verdict(request):
         reasoning = request["messages"][0]["content"].split("<reasoning>")[1]
-        return "No idea." if "away" in reasoning else '<think>In order.</think>{"structure": 7}'
+        return "No idea." if "Anna wants" in reasoning else '<think>In order.</think>{"structure": 7}'
 
     with MockServer(verdict) as server:
         judge = {"reward.structure": "judge", "judge.model": "m", "judge.url": server.url}
@@ -191,7 +191,7 @@ def test_another_run_reuses_the_heads(finished, tmp_path):
 def test_heads_learn_from_a_judges_ratings_and_a_second_run_makes_no_calls(tmp_path):
     def ratings(request):
         reasoning = request["messages"][0]["content"].split("<reasoning>")[1]
-        if "Anna" in reasoning:
+        if "basket" in reasoning:
             return "No idea."
         return json.dumps(
             dict.fromkeys(["cues", "interpretation", "goal", "response", "structure"], len(reasoning) % 11)
@@ -205,7 +205,7 @@ def test_heads_learn_from_a_judges_ratings_and_a_second_run_makes_no_calls(tmp_p
         main(command)
         assert len(server.bodies) == calls
     saved = [row for record in read_lines(tmp_path / "heads" / "ratings.jsonl") for row in record["ratings"].items()]
-    assert {("Anna" in text, scores[0] is None) for text, scores in saved} == {(True, True), (False, False)}
+    assert {("basket" in text, scores[0] is None) for text, scores in saved} == {(True, True), (False, False)}
     kinds = read_json(tmp_path / "results.json")["heads"].keys() - {"all"}
     assert kinds and all(kind.startswith("rated") for kind in kinds)
 
