@@ -60,11 +60,13 @@ def stream(
     on_end: Callable[[dict[int, Episode]], None],
     *,
     steady: bool = False,
+    is_closing: Callable[[], bool] = lambda: False,
     on_turn: Callable[[list[Episode]], None] = lambda _: None,
 ) -> None:
     """Plays `rows` dialogues at a time, and gives an ended one's row to the next. `on_end` gets them by their index.
 
     With `steady` the batch keeps its size, so that not even the rounding depends on which dialogues share it.
+    Once it `is_closing`, those under way are finished and no other begins.
     """
     names, waiting = tuple(player.name for player in players), collections.deque(enumerate(starts))
     steady |= any(isinstance(player, ServerPlayer) for player in players)  # whose timing decides what is due together
@@ -96,6 +98,8 @@ def stream(
                 on_turn(list(episodes.values()))
             if ended := {indices.pop(row): episodes[row] for row in going_on if acting[row] is None}:
                 on_end(ended)
+                if waiting and is_closing():
+                    waiting.clear()
 
 
 def play_against(

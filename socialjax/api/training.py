@@ -21,7 +21,9 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> Run:
     set_up_for_script()
     config = resolve(_copy(config), workdir)
     with stopping.listening(), functions.in_use(str(config.to_dict())):
-        return run_method(config, os.fspath(workdir))
+        run = run_method(config, os.fspath(workdir))
+        stopping.stop_if_asked()  # or a script would go on to its next run
+        return run
 
 
 def run_method(config: ConfigDict, workdir: str) -> Run:

@@ -11,6 +11,7 @@ from socialjax.envs.files.native import read_record
 from socialjax.envs.rules import ending, view
 from socialjax.judges import Judge
 from socialjax.judges.episodes import judge_episodes, judges_case, rubric_of
+from socialjax.runtime import hosts, stopping
 from socialjax.runtime.files import append_lines, read_lines, write_lines
 from socialjax.runtime.metrics import Progress
 from socialjax.runtime.paths import AnyPath
@@ -59,9 +60,13 @@ def play_all(
             progress.advance(new)
         taken.update((episode.id, len(episode.turns)) for episode in episodes)
 
+    def stops() -> bool:
+        return path is not None and stopping.is_due()
+
     def save_ended() -> None:
         if path and unsaved:
-            append_lines(path, map(to_json, unsaved))
+            with stopping.deferred():  # until the dialogues under way have ended too
+                append_lines(path, map(to_json, unsaved))
         unsaved.clear()
 
     def on_end(ended: Mapping[int, Episode]) -> None:
@@ -73,10 +78,17 @@ def play_all(
 
     for table, alike in itertools.groupby(pending, seating):
         players = list(map(player, table.evaluated))
-        # After a resume other episodes share the batch, and must come out the same.
-        stream(list(alike), players, (seed, stage), rows, on_end, steady=len(starts) > rows, on_turn=on_turn)
+        steady = len(starts) > rows  # after a resume other episodes share the batch, and must come out the same
+        try:
+            stream(list(alike), players, (seed, stage), rows, on_end, steady=steady, is_closing=stops, on_turn=on_turn)
+        except BaseException:
+            if hosts.count() == 1:  # several would wait for each other
+                save_ended()
+            raise
         save_ended()
-    if path and pending:  # in an order that neither a resume nor a server's timing changes
+        if path:
+            stopping.stop_if_asked()
+    if path:  # in an order that neither a resume nor a server's timing changes
         lines = {line["id"]: line for line in read_lines(path)}
         own = [lines.pop(start.id) for start in in_order if start.id in lines]
         write_lines(path, [*lines.values(), *own])

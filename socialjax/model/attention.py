@@ -106,7 +106,9 @@ class TreeAttention:
         segments = tuple(map(KV.of, keys, values))
         for depth, (queries, mask) in enumerate(zip(self.unpack(q), self.masks, strict=True)):
             above = self.ancestors(depth)
-            if self.mesh is not None and cudnn.serves(q, self.mesh):
+            # The kernel goes over a node's ancestors again, which a short node is not worth.
+            is_long = 4 * mask.shape[1] >= sum(self.masks[level].shape[1] for level in above)
+            if is_long and self.mesh is not None and cudnn.serves(q, self.mesh):
                 lineage = [cudnn.Level(keys[level], values[level], self.masks[level]) for level in (*above, depth)]
                 outputs.append(cudnn.attend_lineage(queries, lineage, self.mesh))
                 continue

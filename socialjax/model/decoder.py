@@ -169,6 +169,8 @@ class Decoder(nn.Module):
     ) -> tuple[Hidden, PyTree]:
         """`cache` is None, or a list of `Pages`: one for each layer if the decoder is unrolled, else one for all."""
         x = jnp.asarray(self.embedding)[tokens].astype(self.activation_dtype)
+        if self.products_only:  # as in a rounded copy of the table. XLA would skip a cast there and back.
+            x = jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=7)
         angles = positions[..., None, None] * self.arch.rope_frequencies()
         rotation = jnp.cos(angles), jnp.sin(angles)
         if cache is None:
@@ -193,7 +195,12 @@ class Decoder(nn.Module):
 
 def in_compute_dtype(model: Decoder, variables: Variables) -> Variables:
     """Rounds the weights as the decoder would. An adapter stays as it is, since it is scaled before it is rounded."""
-    return variables | {"params": jax.tree.map(lambda x: x.astype(model.dtype), variables["params"])}
+
+    def rounded(path: jax.tree_util.KeyPath, x: Array) -> Array:
+        is_vector = x.ndim == 1 + (path[0].key == "layers")  # a norm's weight or a bias
+        return x if is_vector and model.products_only else x.astype(model.dtype)
+
+    return variables | {"params": jax.tree.map_with_path(rounded, variables["params"])}
 
 
 def split_layers(stacked: PyTree) -> list[PyTree]:

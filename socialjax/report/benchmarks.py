@@ -116,13 +116,16 @@ def _entries(comparisons: Sequence[Comparison]) -> list[Entry]:
         if scores := _on_shared_seeds(values):
             entry.mean, entry.runs = pooling.macro_average(scores, of_means), len(set(scores[0].seeds))
         paired = [changes(row.variant.scored, own.reference.variant.scored, measure) for row, own in pairs]
-        if rows[0] is not comparisons[0].reference and (scores := _on_shared_seeds(paired)):
+        is_compared = rows[0] is not comparisons[0].reference
+        if is_compared and (scores := _on_shared_seeds(paired)):
             entry.difference, entry.p = pooling.macro_average(scores, of_changes), pooling.p_value(scores, of_changes)
         entry.unlike = list(dict.fromkeys(note for row, own in pairs for note in _unlike(row.variant, own)))
         if len(rows) == 1:
             entry.missing = rows[0].missing
         elif entry.runs < max(map(len, values)):
             entry.missing = [f"seeds that have every benchmark, and so count: {entry.runs}"]
+        if is_compared and entry.runs > 1 and (count := len(set(scores[0].seeds)) if scores else 0) < entry.runs:
+            entry.missing = [*entry.missing, f"seeds that are paired with the reference's: {count} of {entry.runs}"]
         entries.append(entry)
     return entries
 

@@ -112,7 +112,8 @@ def changes(ours: Mapping[Seed, Scored], theirs: Mapping[Seed, Scored], measure:
             found[seed] = {
                 item: value - before[item] for item, value in after.items() if item in before and item not in apart
             }
-    return found
+    # One seed's interval is over items alone, and would pass for one over the several seeds that both sides show.
+    return {} if len(found) == 1 < min(len(ours), len(theirs)) else found
 
 
 def estimators(measure: Measure) -> tuple[intervals.Estimator, intervals.Estimator]:

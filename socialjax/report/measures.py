@@ -83,6 +83,8 @@ def of_questions(records: Sequence[Record], generated: bool) -> Scored:
     answered = [record for record in records if not record["failed"]]
     for record in answered if generated else ():
         found = {_rate(name.replace("_", " ")): record[name] for name in ("format", "no_answer", "truncated")}
+        if replies := record.get("replies"):  # the winner of a vote is hardly ever one that was cut off
+            found[_rate("truncated")] = statistics.fmean(reply["truncated"] for reply in replies)
         _add(values, _task(record), found | {Measure("tokens", digits=1): record["tokens"]})
     choices, open_answers = (
         [record for record in answered if ("answer" in record) == is_open] for is_open in (False, True)

@@ -63,8 +63,12 @@ def asked() -> bool:
     return hosts.anywhere(_received.is_set())
 
 
+def is_due() -> bool:
+    return not _deferred.get() and asked()
+
+
 def stop_if_asked() -> None:
-    if not _deferred.get() and asked():
+    if is_due():
         raise Stopped
 
 

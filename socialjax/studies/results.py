@@ -27,17 +27,23 @@ def advantage(study: Study, measured: Measured, point: float, variant: str) -> E
 
 def table(study: Study, measured: Measured) -> Table:
     method, measures = next(iter(study.variants)), _measures(measured)
-    rows = []
+    rows, gaps = [], []
     for point in study.points:
         for variant in study.variants:
             values = [_by_seed(study, measured, point, variant, measure) for measure in measures]
             first, *others = (_cell(intervals.mean(list(own.values()), list(own))) for own in values)
             lead = Cell("") if variant == method else _cell(advantage(study, measured, point, variant), "+")
+            gaps += [
+                f"{variant} at {point:g} has {measure} on only {len(own)} of the seeds."
+                for measure, own in zip(measures, values, strict=True)
+                if 0 < len(own) < len(study.seeds)
+            ]
             rows.append([Cell(f"{point:g}"), Cell(variant), first, lead, *(c._replace(interval="") for c in others)])
     header = [study.dial, "variant", measures[0], f"advantage of {method}", *measures[1:]]
     notes = [
         f"Means over the seeds {', '.join(map(str, study.seeds))}, with Student's 95% intervals where seeds differ.",
         f"The advantage is paired by seed, and {CLEAR} marks one whose interval excludes 0.",
+        *gaps,
     ]
     return Table("Along the dial", header, rows, notes, labels=header[:2])
 

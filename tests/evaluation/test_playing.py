@@ -1,12 +1,15 @@
 """Dialogues stream through a batch: one that ends gives its row to the next."""
 
 import dataclasses
+import signal
 
 import pytest
 
 from socialjax.agents.players import FunctionPlayer
 from socialjax.agents.rollouts import play
 from socialjax.evaluation.playing import play_all
+from socialjax.runtime import stopping
+from socialjax.runtime.errors import Stopped
 from socialjax.runtime.files import read_lines
 from tests.envs.test_rollouts import start
 
@@ -48,3 +51,10 @@ def test_what_has_ended_is_saved_while_the_long_one_goes_on_and_a_resume_gives_t
     assert [line["id"] for line in read_lines(cut)] == [episode.id for episode in STARTS[1:5]]
     assert play_all(lambda _: resumed, STARTS, 0, 2, cut) == expected
     assert sum(resumed.sizes) == 12 + 2 + 2 and cut.read_bytes() == whole.read_bytes()
+
+
+def test_a_stop_finishes_and_saves_the_dialogues_under_way_and_begins_no_other(tmp_path):
+    stopper = FunctionPlayer("dice", lambda _: signal.raise_signal(signal.SIGTERM) or "Hello.")
+    with stopping.listening(), pytest.raises(Stopped):
+        play_all(lambda _: stopper, STARTS, 0, 3, tmp_path / "episodes.jsonl")
+    assert [len(line["turns"]) for line in read_lines(tmp_path / "episodes.jsonl")] == [2, 2, 12]

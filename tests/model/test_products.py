@@ -3,7 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from socialjax.model.decoder import in_compute_dtype
 from socialjax.model.products import project
+from tests.small import small_model
 
 
 @pytest.mark.parametrize("batch", [(5,), (3, 1), (2, 7)])
@@ -33,3 +35,9 @@ def test_a_rounded_product_rounds_its_operands_and_nothing_else(stored):
     np.testing.assert_allclose(to_x, cotangent @ weight, atol=1e-5)
     expected = cotangent.reshape(-1, 24).T @ x.reshape(-1, 8)
     np.testing.assert_allclose(to_weight.astype("float32"), expected, atol=1e-5, rtol=2**-8 * (stored == "bfloat16"))
+
+
+def test_the_rounded_copy_that_sampler_and_reference_take_computes_what_the_learners_weights_do():
+    model, variables = small_model(dtype=jnp.bfloat16, products_only=True)
+    tokens, logits = np.arange(24).reshape(2, 12), jax.jit(model.apply)
+    np.testing.assert_allclose(logits(in_compute_dtype(model, variables), tokens), logits(variables, tokens), atol=1e-5)

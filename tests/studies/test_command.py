@@ -63,6 +63,7 @@ def test_a_seed_without_a_score_is_left_out_of_the_pairs():
     scores = {"full": [3, 5, 100], "other": [2, 3, None]}
     measured = {(0.0, name, seed): {"score": own[seed]} for name, own in scores.items() for seed in range(3)}
     assert results.advantage(study, measured, 0.0, "other")["mean"] == 1.5
+    assert "other at 0 has score on only 2 of the seeds." in results.table(study, measured).notes
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,11 @@ def choose(source: str, tested: str, count: int, seed: int) -> tuple[Question, .
 def _unrelated(candidates: Sequence[Question], tested: Sequence[Question]) -> list[Question]:
     copied = copies.also_in(candidates, tested)
     told = passages.Passages(passages.mark(question.story) for question in tested if question.story)
+    own = passages.Passages(passages.mark(question.story) for question in candidates if question.story)
+    retold = set().union(*(own.within(text) for question in tested for text in (question.story, question.question)))
     return [
         question
         for index, question in enumerate(candidates)
         if index not in copied and not told.within(question.story) | told.within(question.question)
+        if not (question.story and passages.mark(question.story) in retold)
     ]
