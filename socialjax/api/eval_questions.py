@@ -62,12 +62,18 @@ def evaluate(args: argparse.Namespace) -> None:
             results["shots"] = {"count": args.shots, "source": args.shots_from, "ids": [q.id for q in prompting.shots]}
         if args.votes:
             results["votes"] = voting.summarise(records, args.votes)
+        if _lacks_room_to_answer(args, records):
+            results["all_cut_off"] = True  # so that no report takes its 0 for a score
         save_questions(questions, folder)
         _save(results, folder)  # now, since an analysis may stop at a cap on calls
         require_scores(results["scores"]["accuracy"]["count"], folder)
         if judged := [record for record in records if record.get("judged")]:
             require_scores(sum(not record["failed"] for record in judged), folder)
-        _require_room_to_answer(args, records)
+        if results.get("all_cut_off"):
+            raise UserError(
+                f"Every reply was cut off at the limit of {args.max_new_tokens} tokens before it gave an answer. "
+                "Raise --max_new_tokens, and give another --workdir."
+            )
         _print_scores(args, results["scores"], records)
         if args.analyse or variants or (judge and grades_stages):
             distracted = {count: answer(asked, f"distractors_{count}") for count, asked in variants.items()}
@@ -163,14 +169,11 @@ def _print_scores(args: argparse.Namespace, summary: dict[str, Any], records: Se
         print(f"Replies cut off before an answer, and so wrong: {cut_off}. --max_new_tokens is {args.max_new_tokens}.")
 
 
-def _require_room_to_answer(args: argparse.Namespace, records: Sequence[Record]) -> None:
+def _lacks_room_to_answer(args: argparse.Namespace, records: Sequence[Record]) -> bool:
     """A score of 0 would measure the limit and not the model, unless the model was trained to answer within it."""
     trained_limit = None if args.url else as_trained(args.model).get("max_new_tokens")
-    if all(_were_cut_off(records)) and args.max_new_tokens != trained_limit:
-        raise UserError(
-            f"Every reply was cut off at the limit of {args.max_new_tokens} tokens before it gave an answer. "
-            "Raise --max_new_tokens, and give another --workdir."
-        )
+    cut_off = _were_cut_off(records)
+    return bool(cut_off) and all(cut_off) and args.max_new_tokens != trained_limit
 
 
 def _were_cut_off(records: Sequence[Record]) -> list[bool]:

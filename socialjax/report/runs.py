@@ -60,7 +60,7 @@ def read_run(folder: AnyPath) -> RunRecord:
 def _evaluations(run: RunRecord) -> list[Evaluation]:
     """Empty where results.json is absent, or from before the run was asked to go on."""
     config, scores = run.config, run.results.get("scores")
-    if not scores:
+    if not scores or run.results.get("all_cut_off"):
         return []
     if "method" not in config:
         listed = [("evaluation", run.folder / ("records.jsonl" if "mode" in config else "episodes.jsonl"), scores)]

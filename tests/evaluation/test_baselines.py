@@ -105,6 +105,13 @@ def test_examples_are_never_on_a_story_under_test_and_follow_from_the_seed(tmp_p
     assert messages[1]["content"].startswith(ids[0][0][:2]) and messages[2]["content"] == "<answer>B</answer>"
 
 
+def test_nor_on_a_story_that_one_under_test_goes_on_from(tmp_path):
+    story = "Mia puts the key in the jar and goes out to the garden. Then Tom moves the key to the box."
+    tested, pool = ([row | {"story": text} for row in told("Al")] for text in (f"{story} Mia comes back.", story))
+    with MockServer("B") as server, pytest.raises(socialjax.UserError, match="has 0 questions that are no part"):
+        evaluate(server, tmp_path, tested, shots=1, shots_from=pool)
+
+
 def test_generated_stories_draw_on_their_training_split_with_its_reasoning(tmp_path):
     with MockServer("B") as server:
         shots = evaluate(server, tmp_path, "stories:test", shots=1, limit=1).results["shots"]

@@ -204,3 +204,28 @@ def test_scripts_play_dialogues_into_a_table(tmp_path):
     lines = socialjax.evaluate(models, data=data, workdir=tmp_path, limit=3).results["scores"]
     assert [line["measure"] for line in lines] == ["points"] * 6
     assert lines[2]["mean"] == pytest.approx((lines[0]["mean"] + lines[1]["mean"]) / 2)
+
+
+def test_rows_of_several_seeds_that_share_only_one_get_no_p_value(tmp_path, report):
+    stored = TableFolder(tmp_path, {"x": TableRow(("x",), [0, 1]), "y": TableRow(("y",), [1, 2])}, {"a": ("a",)})
+    stored.save()
+    for row, seed, goal in [("x", 0, 9), ("x", 1, 1), ("y", 1, 9), ("y", 2, 1)]:
+        evaluated(stored.cell(row, "a", seed), [talk(n, goal + n % 2 * (row == "x")) for n in range(12)], "a")
+    assert not report(tmp_path, format="csv")["y", "a"]["p"]
+    assert "paired with the reference's: 0 of 2" in report(tmp_path)
+
+
+def test_a_cell_whose_every_reply_was_cut_off_has_no_score(files):
+    def reply(body):
+        return Response("Let me see", finish_reason="length") if body["model"] == "slow" else "A"
+
+    with MockServer(reply) as server, pytest.raises(socialjax.UserError, match="Every reply was cut off"):
+        socialjax.evaluate(["slow", "quick"], data=files[0], url=server.url, workdir="t")
+    assert [line["mean"] for line in socialjax.Run("t").results["scores"]] == [None, 75]
+
+
+def test_the_share_of_cut_off_replies_counts_those_that_lost_a_vote(files):
+    cut_off = Response("Let me see", finish_reason="length")
+    with MockServer(*[cut_off, cut_off, cut_off, "A"] * 6) as server:
+        socialjax.evaluate("m", data=files, url=server.url, workdir="t", votes=4, temperature=1, concurrency=1)
+    assert "75% of its replies reached the token limit" in Path("t/table.txt").read_text()

@@ -66,6 +66,8 @@ STUDY = Study(
             "reward.custom": f"{exact.__name__}:expected_gain",
             "reward.weights.points": 0.0,
         },
+        # Another: GRPO on the exact expected prize, beside which the reward model only breaks ties.
+        "exact_rewards": {"reward.custom": f"{exact.__name__}:prize_after_turn", "reward.weights.custom": 1000.0},
     },
     measures=measures,
     simpler=("uniform", "expected_utility", "shapley"),

@@ -49,3 +49,8 @@ def expected_gain(episode: Episode, _seat: int) -> float:
     """A reward that is v(S) - v(no utterance). With it, a history as it stands is worth what endless futures give."""
     turns, task = episode.scenario.max_turns, int(episode.scenario.env_task)
     return expected_points(turns, task, [turn.text for turn in episode.turns]) - expected_points(turns, task, ())
+
+
+def prize_after_turn(episode: Episode, _seat: int, step: int) -> float:  # noqa: ARG001
+    """A perfect reward model. A reward that takes `step` is added in GRPO, and has no part in the credits."""
+    return expected_prize(episode.scenario.max_turns, [turn.text for turn in episode.turns])

@@ -1,0 +1,31 @@
+"""TSR on SmolLM2-135M-Instruct and generated negotiations, sized for about an hour on one CPU core.
+
+socialjax train --config=experiments/tsr_real_weights.py:cpu --workdir=runs/tsr-smol
+"""
+
+from ml_collections import ConfigDict
+from socialjax.configs import tsr
+
+FIELDS = {
+    "model.dtype": "bfloat16",
+    "judge.model": "",  # the game's scores are exact
+    "episodes.count": 300,
+    "sft.steps": 100,
+    "sft.batch_size": 4,
+    "sft.optimizer.warmup_steps": 5,
+    "sft.optimizer.decay_steps": 95,
+    "planning.contexts": 128,
+    "grpo.steps": 24,
+    "grpo.prompts": 6,
+    "grpo.group_size": 4,
+    "grpo.beta": 0.0,
+    "grpo.optimizer.learning_rate": 3e-4,
+    "eval.limit": 96,
+    "eval.batch_size": 32,
+}
+
+
+def get_config(preset: str) -> ConfigDict:
+    config = tsr.get_config(preset)
+    config.update_from_flattened_dict(FIELDS)
+    return config
