@@ -7,20 +7,19 @@ from ml_collections import ConfigDict
 from socialjax.configs import tsr
 
 FIELDS = {
-    "model.dtype": "bfloat16",
     "judge.model": "",  # the game's scores are exact
     "episodes.count": 300,
-    "sft.steps": 100,
+    "sft.steps": 80,
     "sft.batch_size": 4,
     "sft.optimizer.warmup_steps": 5,
-    "sft.optimizer.decay_steps": 95,
-    "planning.contexts": 128,
-    "grpo.steps": 24,
+    "sft.optimizer.decay_steps": 75,
+    "planning.contexts": 96,
+    "grpo.steps": 40,
     "grpo.prompts": 6,
     "grpo.group_size": 4,
     "grpo.beta": 0.0,
     "grpo.optimizer.learning_rate": 3e-4,
-    "eval.limit": 96,
+    "eval.limit": 192,
     "eval.batch_size": 32,
 }
 
