@@ -36,11 +36,25 @@ SMALLEST = {
     "tsr": COMMON | DIALOGUES | {"planning.contexts": 4, "planning.responses": 2},
 }
 
+STUDY = {"sft.steps": 2, "grpo.steps": 1, "eval.limit": 4, "eval.batch_size": 4}
+SMALLEST_STUDY = {
+    "social_r1": ("no_structure", STUDY | {"heads.steps": 2}),
+    "savoir": ("uniform", STUDY | {"sft.steps": 60, "heads.steps": 2, "credit.episodes": 4}),  # some valid turns
+    "tsr": ("goal_only", STUDY | {"planning.contexts": 4}),
+}
+
+
+def flags(fields):
+    return " ".join(f"--config.{name}={value}" for name, value in fields.items())
+
 
 def execute(path, wheel, folder):
     notebook = nbformat.read(path, as_version=4)
-    overrides = " ".join(f"--config.{name}={value}" for name, value in SMALLEST[path.stem].items())
-    notebook.cells[0].source += f"\nSOURCE, OVERRIDES = {wheel!r}, {overrides!r}"
+    notebook.cells[0].source += f"\nSOURCE, OVERRIDES = {wheel!r}, {flags(SMALLEST[path.stem])!r}"
+    if path.stem in SMALLEST_STUDY:
+        simpler, fields = SMALLEST_STUDY[path.stem]
+        smallest = f"--seeds=1 --only={simpler} {flags(fields)}"
+        notebook.cells[0].source += f"\nSTUDY_FLAGS, SWEEP_WITHOUT_ACCELERATOR = {smallest!r}, True"
     notebook.cells.insert(0, nbformat.v4.new_code_cell(f"import numpy\nassert numpy.__version__ == {OLD_NUMPY!r}"))
     downgrade = ["install", "--quiet", "--no-deps", "--no-compile", "--no-warn-conflicts", f"numpy=={OLD_NUMPY}"]
     subprocess.run([sys.executable, "-m", "pip", *downgrade], check=True)
@@ -50,6 +64,9 @@ def execute(path, wheel, folder):
     # A shell command that fails does not stop a notebook.
     printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", []))
     assert "ERROR" not in printed and "error:" not in printed, printed
+    if path.stem in SMALLEST_STUDY:
+        table, plot = next(cell for cell in notebook.cells if cell.id == "show-study").outputs
+        assert simpler in table.data["text/markdown"] and "image/png" in plot.data
     sweep = Path(folder, "runs", f"{path.stem}-tiny")
     variants = [variant["name"] for variant in json.loads((sweep / "sweep.json").read_text())["variants"]]
     assert len(list(sweep.glob("*/seed-0/results.json"))) == len(variants) > 1, printed
