@@ -1,8 +1,10 @@
 import atexit
+import gc
 import logging
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +37,16 @@ def optimised():
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", before)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_for_programs():
+    """Each program compiled for the CPU takes memory mappings, and a process crashes at Linux's limit of 65,530."""
+    if len(Path("/proc/self/maps").read_bytes().splitlines()) > 35_000:
+        import jax
+
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)

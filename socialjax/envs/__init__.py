@@ -3,6 +3,7 @@
 from socialjax.data.episodes import Character, Dimension, Episode, Scenario, Turn
 from socialjax.envs.check import check_environment
 from socialjax.envs.environment import Environment, Transcript
+from socialjax.envs.plans import read_plan
 from socialjax.envs.rules import ending, last_turn_is_valid
 from socialjax.envs.sotopia.conversation import Conversation
 from socialjax.envs.views import View
@@ -20,4 +21,5 @@ __all__ = [
     "check_environment",
     "ending",
     "last_turn_is_valid",
+    "read_plan",
 ]

@@ -1,1 +1,1 @@
-"""One folder per method, each with a `train(config, workdir)`. They share `common`, and none imports another."""
+"""A folder or a file for each method, with its `recipe`. None imports another."""

@@ -91,7 +91,7 @@ def render(comparison: Comparison, template: str) -> str:
         "views": _as_json(explorer.views(comparison, _ROOM[template])),
     }
     if run:
-        context |= {"held_out": _held_out(run), "analyses": _analyses(run)}
+        context |= {"held_out": _held_out(run), "own_tables": _own_tables(run), "analyses": _analyses(run)}
     else:
         context["variants"] = [(row.variant.name, _fields(row, comparison.reference)) for row in rows]
     return encodable(templates().get_template(template).render(context))
@@ -143,6 +143,13 @@ def _held_out(run: RunRecord) -> tables.Table | None:
         shown = tables.cell(None if found["mean"] is None else estimate, measure)
         rows.append([tables.Cell(measure.label.replace("_", " ")), shown])
     return tables.Table("The reward model on held-out data", [], rows) if rows else None
+
+
+def _own_tables(run: RunRecord) -> list[tables.Table]:
+    return [
+        tables.Table(table["title"], table["header"], [list(map(tables.Cell, row)) for row in table["rows"]])
+        for table in run.results.get("tables", ())
+    ]
 
 
 def _analyses(run: RunRecord) -> dict[str, str]:

@@ -1,12 +1,13 @@
 """The stages that methods on dialogues share. A method adds its own between them, and its reward."""
 
+import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from socialjax.agents.players import ModelPlayer, Player
 from socialjax.data import actions
@@ -21,13 +22,14 @@ from socialjax.plan.costs import Cost
 from socialjax.runtime import thinking
 from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.paths import AnyPath
+from socialjax.stages import sample_records
 from socialjax.stages.dialogue_costs import DialogueCosts
 from socialjax.stages.job import Job
 from socialjax.stages.roles import Roles, for_reward
 from socialjax.stages.stage import Stage, training_stores
 from socialjax.stages.tasks import Moment, Tasks, moments, valid_moments
 from socialjax.stages.vocabulary import vocabulary
-from socialjax.training.custom_rewards import CustomRewards, Terms
+from socialjax.training.custom_rewards import UNNAMED, CustomRewards, Terms, check_weights
 from socialjax.training.grpo import Rollout
 from socialjax.training.loop import Validation, draw
 from socialjax.training.roles import model_player
@@ -104,11 +106,16 @@ class DialogueStages:
 
         return Stage("model", self._load_policy, reads=("episodes",), makes="policy", stores=(BASE,), check=check)
 
-    def warm_start(self, learn: Callable[[Policy, Sequence[Episode]], Policy] | None = None) -> Stage:
-        """Fine-tunes on the valid turns of the seats under evaluation, or as `learn` does."""
+    def warm_start(
+        self, learn: Callable[[Policy, Sequence[Episode]], Policy] | None = None, with_thinking: bool = False
+    ) -> Stage:
+        """Fine-tunes on the valid turns of the seats under evaluation, or as `learn` does.
+
+        `with_thinking`, it learns each turn's private text too, and leaves out the turns that have none.
+        """
         return Stage(
             "sft",
-            learn or self._imitate,
+            learn or (self._imitate_thinking if with_thinking else self._imitate),
             reads=("policy", "episodes"),
             makes="policy",
             settings=("sft.*",),
@@ -123,9 +130,11 @@ class DialogueStages:
         reads: Sequence[str] = ("episodes",),
         settings: Sequence[str] = (),
         cost: Callable[[], Sequence[Cost]] | None = None,
+        check: Callable[[], None] = lambda: None,
     ) -> list[Stage]:
         """An evaluation, GRPO, and another evaluation. `make_rollout` is given what GRPO `reads` beside the policy."""
         start, steps = "warm_start" if self.settings.sft.steps else "base", self.settings.grpo.steps
+        grpo = self.job.grpo(make_rollout, reads, settings, self._validation, cost or self.costs.grpo)
         return [
             Stage(
                 "first evaluation",
@@ -136,7 +145,7 @@ class DialogueStages:
                 stores=("evals/base.jsonl", "evals/warm_start.jsonl"),
                 cost=functools.partial(self.costs.evaluation, "first evaluation"),
             ),
-            self.job.grpo(make_rollout, reads, settings, self._validation, cost or self.costs.grpo),
+            dataclasses.replace(grpo, check=check),
             Stage(
                 "last evaluation",
                 lambda policy, earlier: earlier | {"grpo": self._evaluate(policy, self.tasks.test, f"grpo_{steps}")},
@@ -181,6 +190,22 @@ class DialogueStages:
             SampledTurns(history, prompt, group, [agent.read(seen, completion) for completion in group])
             for history, seen, prompt, group in zip(histories, views, prompts, groups, strict=True)
         ]
+
+    def check_weights(self, own: Sequence[str] = ()) -> None:
+        """Refuses a field of `reward.weights` that is neither among the method's `own` nor a user's reward."""
+        check_weights(self.config.reward.weights.keys(), [*own, UNNAMED, *self.rewards.functions])
+
+    def users_rewards(
+        self, groups: Sequence[SampledTurns], valid: Bool[np.ndarray, "group turn"], step: int
+    ) -> tuple[Terms, Float[np.ndarray, "group turn"]]:
+        """Each reward of `reward.custom` for the `valid` turns, and their weighted sum, which is 0 for the others."""
+        terms = self.custom_terms(self.rewards, [list(map(g.history.then, g.turns)) for g in groups], valid, step)
+        return terms, np.where(valid, self.rewards.total(terms), 0)
+
+    def records(self, group: SampledTurns, reasons: Sequence[Mapping[str, str]] = ()) -> list[sample_records.Record]:
+        """For a `Group`, so that the report shows its history and turns. `reasons` are a judge's, by term."""
+        records = sample_records.of_turns(group.history, group.turns, self.rewards.weights)
+        return list(map(sample_records.with_reasons, records, reasons)) if reasons else records
 
     def custom_terms(
         self,
@@ -231,6 +256,20 @@ class DialogueStages:
             return self.prompt(agent, moment.history), chat.encode(text) if moment.turn.truncated else chat.reply(text)
 
         return fine_tune(self.job.workspace, policy, self.settings.sft, valid_moments(episodes), encode)
+
+    def _imitate_thinking(self, policy: Policy, episodes: Sequence[Episode]) -> Policy:
+        agent, limit = self.agent(policy), self.settings.sampler.max_new_tokens
+
+        def reply(moment: Moment) -> list[int]:
+            return policy.chat.reply(moment.turn.private + actions.write_turn(moment.turn))
+
+        thoughtful = [moment for moment in valid_moments(episodes) if moment.turn.private]
+        if not (fitting := [moment for moment in thoughtful if len(reply(moment)) <= limit]):
+            raise UserError("No turn has thinking and fits sampler.max_new_tokens with it. Raise that limit.")
+        if skipped := len(thoughtful) - len(fitting):
+            log.warning("%d of %d turns exceed sampler.max_new_tokens and are left out.", skipped, len(thoughtful))
+        workspace, schedule = self.job.workspace, self.settings.sft
+        return fine_tune(workspace, policy, schedule, fitting, lambda m: (self.prompt(agent, m.history), reply(m)))
 
     def _validation(self) -> Validation | None:
         tasks = self.tasks.validation

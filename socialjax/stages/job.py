@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
 from socialjax.engine.choice import SamplerSettings
+from socialjax.evaluation.tables import print_table
 from socialjax.model import scratch
 from socialjax.model.policy import Network, Policy, PolicySettings, load_policy
 from socialjax.model.scratch import ScratchSize
@@ -90,6 +91,12 @@ class Job:
     @functools.cached_property
     def policy_shapes(self) -> Network:
         return self.shapes.load(self.settings.model, self.settings.policy, train=True)
+
+    def add_table(self, title: str, header: Sequence[str], rows: Sequence[Sequence[str | float]]) -> None:
+        """A method's own table: it is printed, kept in the results and shown in the report."""
+        cells = [[f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
+        self.results.setdefault("tables", []).append({"title": title, "header": list(header), "rows": cells})
+        print_table(title, header, cells)
 
     def load_policy(self, vocabulary: Callable[[], Vocabulary]) -> Policy:
         """The model to train. Only one from scratch asks for the `vocabulary`."""

@@ -14,7 +14,7 @@ from socialjax.data.questions import Question
 from socialjax.runtime.run_folder import flatten
 from socialjax.stages import Sample
 
-METHODS = ("social_r1", "savoir", "tsr")
+METHODS = ("social_r1", "savoir", "tsr", "ampo")
 MANUAL = Path(__file__).parents[2] / "docs" / "interface.md"
 
 

@@ -15,9 +15,9 @@ from socialjax.envs import check_environment, plans, rules
 from socialjax.envs.environment import all_texts
 from socialjax.envs.sources import load_episodes
 from socialjax.methods.tsr import rewards
-from socialjax.methods.tsr.scores import Scorer
 from socialjax.rl.advantages import group_advantages
 from socialjax.runtime.errors import UserError
+from socialjax.stages.goal_scores import GoalScores, goal_reward
 from socialjax.studies.tsr import STUDY, favours
 from socialjax.studies.tsr.favours import FLAT_0, NEIGHBOURS
 
@@ -82,10 +82,10 @@ def test_a_share_between_two_neighbours_is_refused():
     ],
 )
 def test_how_often_responses_that_follow_one_strategy_open_the_gate(name, opens, error):
-    scorer, groups = Scorer(None, None), []
+    scorer, groups = GoalScores(None), []
     for task in tasks_of(name)[:: len(NEIGHBOURS)]:
         seen = rules.view(task, 0)
-        goal = [scorer._prospects(task.then(seen.read_turn(text))) for text in MOVES["Flatter them."]]
+        goal = [scorer.prospects(task.then(seen.read_turn(text))) for text in MOVES["Flatter them."]]
         groups.append(list(itertools.product(goal, repeat=4)))
     assert rewards.variance_gate(np.array(groups), 1.0)[0].mean() == pytest.approx(opens, abs=error)
 
@@ -109,7 +109,7 @@ def test_what_each_variant_rewards_under_the_right_strategy(flat, mode, followin
     follows, closes = groups[..., 0], groups[..., 1]
     after = np.full(follows.shape, 5.0) if flat else 5.0 * (follows + closes)
     share = rewards.goal_share(np.asarray(rewards.variance_gate(after, 1.0)[0]), mode, 0.5)
-    earned = rewards.response_reward(rewards.goal_reward(5.0, after), follows, share, np.ones(follows.shape))
+    earned = rewards.response_reward(goal_reward(5.0, after), follows, share, np.ones(follows.shape))
     advantages = np.asarray(group_advantages(earned))
     found = [advantages[follows == 1].mean(), advantages[closes == 1].mean()]
     assert found == pytest.approx([following, closing], abs=0.005)

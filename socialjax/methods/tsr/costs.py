@@ -1,26 +1,14 @@
 """The programs of TSR's own stages, as shapes."""
 
 import dataclasses
-import math
 
-from socialjax.methods.tsr.scores import PROGRESS
 from socialjax.methods.tsr.settings import RewardSettings
 from socialjax.plan import learning
 from socialjax.plan.costs import Call
 from socialjax.runtime.run_folder import read_config
 from socialjax.stages import Cost, DialogueStages
 from socialjax.stages.dialogue_costs import TAG_TOKENS
-
-
-def plans(dialogues: DialogueStages) -> list[Cost]:
-    """The teacher is asked twice about each turn. A script brings its plans."""
-    config, costs, teacher = dialogues.config, dialogues.costs, dialogues.roles.teacher
-    if not teacher or teacher.script:
-        return []
-    seat, rows, turns = costs.seat("teacher", teacher), config.eval.batch_size, config.episodes.count * costs.turns
-    calls = costs.dialogues([seat], rows, "eval.batch_size")  # whose cost is that of a whole dialogue
-    resident = {"teacher": seat and seat.network.variables}
-    return [Cost("plans", resident, calls, math.ceil(2 * config.episodes.count / rows), rollouts=2 * turns)]
+from socialjax.stages.goal_scores import PROGRESS
 
 
 def grpo(dialogues: DialogueStages, rewards: RewardSettings) -> list[Cost]:

@@ -40,7 +40,7 @@ def recipe(job: Job) -> list[Stage]:
             makes="episodes",
             settings=("planning.enabled", "planning.max_new_tokens"),
             stores=("plans.jsonl",),
-            cost=functools.partial(costs.plans, dialogues),
+            cost=functools.partial(warm_start.teacher_of(dialogues).cost, len(warm_start.QUESTIONS)),
             active=planning.enabled and bool(config.sft.steps),
         ),
         dialogues.model(),

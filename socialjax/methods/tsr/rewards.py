@@ -1,4 +1,4 @@
-"""LHRL-VGR's arithmetic: the goal reward, the variance gate and both levels' advantages. NaN is a failed score."""
+"""LHRL-VGR's arithmetic: the variance gate, repetition and both levels' advantages. NaN is a failed score."""
 
 import functools
 from collections.abc import Sequence
@@ -14,14 +14,6 @@ from socialjax.training.custom_rewards import worst_unless
 
 _ROUNDING = 1e-4  # so that a variance of exactly the threshold stays below the gate in float32
 _GRAM = 4
-
-
-@jax.jit
-def goal_reward(before: Float[ArrayLike, "..."], after: Float[ArrayLike, "..."]) -> Float[Array, "..."]:
-    """(g + 1) / 2, where g is the change in a score from 0 to 10 over the room that there was in its direction."""
-    change = jnp.asarray(after, jnp.float32) - before
-    room = jnp.where(change > 0, 10 - jnp.asarray(before), before)
-    return (jnp.where(change == 0, 0, change / room) + 1) / 2
 
 
 @jax.jit

@@ -54,7 +54,7 @@ class _Rollout:
     responses: int  # for each plan
 
     def _score(self, agent: ModelPlayer, groups: Sequence[Sequence[Response]], valid: np.ndarray, *step: int) -> Scored:
-        self.scorer.reasons.clear()  # of the last rollout
+        self.scorer.forget_reasons()  # of the last rollout
         scores, goal = np.full(valid.shape, np.nan), np.zeros(valid.shape)
         if valid.any():
             scores[valid], goal[valid] = self.scorer.goal(

@@ -7,9 +7,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from socialjax.data.episodes import Scenario
-from socialjax.envs import rules
 from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.paths import AnyPath
+from socialjax.stages.goal_scores import is_computable
 from socialjax.training import reward_model
 from socialjax.training.custom_rewards import UNNAMED, CustomRewards, check_weights
 
@@ -49,11 +49,7 @@ class RewardSettings:
 
     def is_exact_for(self, scenario: Scenario) -> bool:
         """Whether the game's own scripts and points stand in for a judge."""
-        return (
-            self.exact
-            and "varied" in rules.environment_of(scenario).all_scripts()
-            and not rules.judged_dimensions(scenario)
-        )
+        return self.exact and is_computable(scenario)
 
 
 def check_planning(config: ConfigDict) -> None:

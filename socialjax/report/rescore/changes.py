@@ -28,7 +28,7 @@ def rescoring_of(config: Mapping[str, Any]) -> Rescoring:
     """A method of the user's own is stored code, which is never run."""
     if "method" not in config:
         raise UserError("Only a run of train has rollouts. To score saved episodes again, give them to eval as --data.")
-    if config["method"] not in [module.name for module in pkgutil.iter_modules(methods.__path__)]:
+    if config["method"] not in [module.name for module in pkgutil.iter_modules(methods.__path__) if module.ispkg]:
         raise UserError(f"How {config['method']} adds up its terms is not stored. Work from run.rollouts in Python.")
     return importlib.import_module(f"socialjax.methods.{config['method']}.rescore").RESCORING
 

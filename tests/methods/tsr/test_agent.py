@@ -25,7 +25,7 @@ from socialjax.model import scratch
 from socialjax.model.policy import PolicySettings, load_policy
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.metrics import Stopwatch
-from socialjax.stages import DialogueStages, Job
+from socialjax.stages import DialogueStages, GoalScores, Job
 from socialjax.stages.opening import open_training
 from socialjax.stages.tasks import Moment
 from socialjax.training.groups import describe
@@ -193,7 +193,7 @@ def test_in_a_negotiation_the_scores_are_computed(tmp_path, monkeypatch, policy)
         ["Greedy. Accept.", "Thanks a lot. Accept.", "Accept."],
     ]
     said, grams = (len(policy.chat.encode(text)) - 3 for text in ("Thanks a lot.", "Thanks a lot. Accept."))
-    before, after = Scorer(None, None)._prospects(history), 10 * 5 / 12
+    before, after = GoalScores(None).prospects(history), 10 * 5 / 12
     assert 0 < before < after / 2
     for goal, earned in [("progress", ((after - before) / (10 - before) + 1) / 2), ("episode", after / 10)]:
         group = roll_out(tmp_path / goal, monkeypatch, policy, history, plans, responses, {"reward.goal": goal})

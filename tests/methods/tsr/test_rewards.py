@@ -9,6 +9,7 @@ from socialjax.envs.negotiation import tactics
 from socialjax.envs.rules import last_turn_is_valid, view
 from socialjax.envs.sources import load_episodes
 from socialjax.methods.tsr import rewards
+from socialjax.stages.goal_scores import goal_reward
 from socialjax.stages.tasks import moments
 from tests.methods.negotiators import BARGAIN, episode
 
@@ -31,7 +32,7 @@ def test_a_variance_of_exactly_one_stays_below_the_gate():
 
 
 def test_progress_is_measured_against_the_room_that_was_left():
-    earned = rewards.goal_reward(np.array([4, 4, 10, 0, 0, 10, NAN, 4]), np.array([7, 2, 10, 0, 10, 0, 4, NAN]))
+    earned = goal_reward(np.array([4, 4, 10, 0, 0, 10, NAN, 4]), np.array([7, 2, 10, 0, 10, 0, 4, NAN]))
     np.testing.assert_allclose(earned, [0.75, 0.25, 0.5, 0.5, 1, 0, NAN, NAN])
 
 
