@@ -75,8 +75,8 @@ def with_another_partner(history: Episode, rng: random.Random) -> Episode:
     while True:
         worths = rng.sample(list(characters[seat].values.values()), len(scenario.items))
         # `mixed` takes its temperament from its briefing, which a secret changes without the agent's knowing.
-        hidden = {"values": dict(zip(scenario.items, worths, strict=True)), "secret": str(rng.random())}
-        characters[seat] = dataclasses.replace(characters[seat], **hidden)
+        values = dict(zip(scenario.items, worths, strict=True))
+        characters[seat] = dataclasses.replace(characters[seat], values=values, secret=str(rng.random()))
         twin = dataclasses.replace(history, scenario=dataclasses.replace(scenario, characters=tuple(characters)))
         views = {turn: view(twin.until(turn), seat, FIRST_PLAY) for turn in utterances(twin, seat)}
         if all(seen.read_turn(scripts.mixed(seen)) == twin.turns[turn] for turn, seen in views.items()):

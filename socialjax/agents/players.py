@@ -15,7 +15,7 @@ from socialjax.engine.engine import Engine
 from socialjax.engine.requests import Completion
 from socialjax.envs.views import View
 from socialjax.model.policy import Policy
-from socialjax.runtime import thinking
+from socialjax.runtime import thinking, usage
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.http import ChatClient
 from socialjax.runtime.replies import Failure, Reply, Request
@@ -133,6 +133,8 @@ class ServerPlayer:
                 lambda answer: _says_something(answer) and not _may_be_thinking(answer),
             )
             replies |= zip(doubtful, again, strict=True)
+        for tokens in (reply.tokens for reply in replies.values() if isinstance(reply, Reply)):
+            usage.count(*((usage.UNREPORTED, 1) if tokens is None else ("tokens", tokens)))
         return {
             row: _read_reply(views[row], reply) if isinstance(reply, Reply) else reply for row, reply in replies.items()
         }

@@ -5,10 +5,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from socialjax.agents.players import Player, ServerPlayer
+from socialjax.agents.players import FunctionPlayer, Player, ServerPlayer
 from socialjax.agents.served_turns import ServedTurns
 from socialjax.data.episodes import Episode
 from socialjax.envs.rules import to_act, view
+from socialjax.runtime import usage
 from socialjax.runtime.http import asking_ahead
 from socialjax.runtime.replies import Failure
 
@@ -70,6 +71,7 @@ def stream(
     """
     names, waiting = tuple(player.name for player in players), collections.deque(enumerate(starts))
     steady |= any(isinstance(player, ServerPlayer) for player in players)  # whose timing decides what is due together
+    is_scripted = all(isinstance(player, FunctionPlayer) for player in players)
     speakers, served = [player.sit(rows, steady) for player in players], ServedTurns()
     episodes: dict[int, Episode] = {}  # these three are by row
     indices: dict[int, int] = {}
@@ -97,6 +99,7 @@ def stream(
                         begin_turn(row, episodes[row].then(turn))
                 on_turn(list(episodes.values()))
             if ended := {indices.pop(row): episodes[row] for row in going_on if acting[row] is None}:
+                usage.count("rollouts", 0 if is_scripted else len(ended))
                 on_end(ended)
                 if waiting and is_closing():
                     waiting.clear()

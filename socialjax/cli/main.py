@@ -25,6 +25,7 @@ COMMANDS = (
     "chat",
     "sweep",
     "study",
+    "compare",
     "report",
     "rescore",
     "rate",

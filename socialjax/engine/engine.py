@@ -19,6 +19,7 @@ from socialjax.engine.pages import PageBook
 from socialjax.engine.requests import Completion, Request
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.model.paged import PAGE_TOKENS, Pages
+from socialjax.runtime import usage
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 from socialjax.runtime.seeds import key_data
@@ -94,6 +95,7 @@ class Engine:
                 self._read(width)
                 self._decode(ladder, width, samples, settings, refill=bool(waiting))
                 for row in self._retire(requests):
+                    usage.count("tokens", len(row.tokens))
                     if on_end:
                         on_end(row.request, row.completion)
                 for index in [index for index, rows in groups.items() if not any(row.budget for row in rows)]:

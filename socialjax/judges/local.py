@@ -12,6 +12,7 @@ from socialjax.judges.rubric import Case, Dimension, Rubric
 from socialjax.model.padding import pad, round_up
 from socialjax.model.policy import Policy
 from socialjax.rl.trees import Trees, leaf_logprobs
+from socialjax.runtime import usage
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 
 Prompts = list[list[int]]  # one case's prompt for each dimension
@@ -24,6 +25,7 @@ class LocalJudge:
 
     def score(self, rubric: Rubric, cases: Sequence[Case]) -> Float[np.ndarray, "case dimension"]:
         """Expected scores, and a row of NaN for a case that is longer than the model can read."""
+        usage.count("judge_calls", len(cases))
         chat, model = self.policy.chat, self.policy.model
         # With the end token, or "1" would be credited with the probability of "10".
         labels = [[chat.reply(str(point)) for point in dimension.scale] for dimension in rubric.dimensions]

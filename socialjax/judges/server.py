@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from socialjax.judges.reasons import note
 from socialjax.judges.rubric import Case, Rubric
-from socialjax.runtime import thinking
+from socialjax.runtime import thinking, usage
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.http import ChatClient
 from socialjax.runtime.replies import Reply, Request
@@ -33,6 +33,7 @@ class ServerJudge:
     def score(self, rubric: Rubric, cases: Sequence[Case]) -> Float[np.ndarray, "case dimension"]:
         """Whole-number scores, and a row of NaN for each case that got no valid reply."""
         scores = np.full((len(cases), len(rubric.dimensions)), np.nan, dtype=np.float32)
+        usage.count("judge_calls", len(cases))
         marked = list(map(_has_markers, cases))
         for wary in sorted(set(marked)):
             rows = [row for row in range(len(cases)) if marked[row] == wary]

@@ -19,7 +19,7 @@ from socialjax.envs import rules
 from socialjax.evaluation import dialogues, playing, tables
 from socialjax.model.policy import Policy
 from socialjax.plan.costs import Cost
-from socialjax.runtime import thinking
+from socialjax.runtime import thinking, usage
 from socialjax.runtime.errors import UserError, require_at_least
 from socialjax.runtime.paths import AnyPath
 from socialjax.stages import sample_records
@@ -289,6 +289,7 @@ class DialogueStages:
 
         return Validation(self.config.eval.every, measure, headline) if tasks else None
 
+    @usage.uncounted()
     def _evaluate(self, policy: Policy, tasks: Sequence[Episode], name: str | None = None) -> list[Episode]:
         folder = self.job.folder / "evals"
         path, games = folder / f"{name}.jsonl" if name else None, playing.games(tasks, bool(self.roles.partner))

@@ -14,6 +14,7 @@ from socialjax.envs.rules import view
 from socialjax.envs.views import View
 from socialjax.judges.episodes import seats_case
 from socialjax.plan.costs import Cost
+from socialjax.runtime import usage
 from socialjax.runtime.files import read_lines
 from socialjax.runtime.replies import Failure
 from socialjax.runtime.resumable import work_through
@@ -77,6 +78,7 @@ class Hindsight:
         """Asks for the parts in turn, so that the teacher needs no format."""
         speak, answers = teacher.sit(rows, False), {row: dict[str, str]() for row in range(len(batch))}
         while due := [row for row, given in answers.items() if len(given) < len(batch[row][1])]:
+            usage.count("rollouts", len(due))
             for row, reply in speak({row: self._view(*batch[row], answers[row]) for row in due}).items():
                 if isinstance(reply, Failure):
                     self._failures[reply.reason] += 1

@@ -19,6 +19,7 @@ from socialjax.model.policy import Policy
 from socialjax.rl.losses import PolicyLoss
 from socialjax.rl.trees import Tokens, Trees, compacted, leaf_logprobs, make_branched_trees
 from socialjax.rl.update import Optimizer, TokenObjective
+from socialjax.runtime import usage
 from socialjax.runtime.errors import UserError, require_at_least, require_one_of
 from socialjax.runtime.files import write_lines
 from socialjax.runtime.mesh import fetch, put_batch
@@ -109,6 +110,7 @@ def reinforce(
         for round_ in range(settings.rounds):
             if sum(not group.flat for group in sampled) < settings.prompts:
                 sampled += rollout(learner.policy, step, round_, stopwatch)
+        usage.count("rollouts", sum(len(group.completions) for group in depth_first(sampled)))
         kept = list(range(len(sampled)))
         if settings.rounds > 1:
             kept = sorted(kept, key=lambda index: sampled[index].flat)[: settings.prompts]

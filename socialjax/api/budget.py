@@ -1,0 +1,67 @@
+"""Training for as many GRPO steps as a budget pays for."""
+
+import collections
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from socialjax.api.configs import stages_of
+from socialjax.report.page import write_report
+from socialjax.runtime import usage
+from socialjax.runtime.errors import UserError
+from socialjax.runtime.paths import AnyPath
+from socialjax.runtime.run_folder import is_run, read_config
+from socialjax.stages import Job, Stage
+from socialjax.stages.running import run_stages
+
+_GRPO = "grpo"
+
+
+class Budget(NamedTuple):
+    unit: str
+    amount: int
+
+
+def train_within(budget: Budget, config: ConfigDict, folder: AnyPath) -> None:
+    """Sets `grpo.steps`. A step's cost is known only once it is taken, so the run is extended until no more fit."""
+    config.grpo.steps = read_config(folder)[_GRPO]["steps"] if is_run(folder) else 1
+    while True:
+        if Job(config, folder).workspace.checkpoints(_GRPO).latest() != config.grpo.steps:
+            _run(config, folder, evaluate=False)
+        if not (more := _affordable_steps(budget, folder, config.grpo.steps)):
+            break
+        config.grpo.steps += more
+    _run(config, folder, evaluate=True)
+    write_report(folder)
+
+
+def _affordable_steps(budget: Budget, folder: AnyPath, taken: int) -> int:
+    """Only a part of them while many are left, since steps may grow dearer."""
+    stages = usage.by_stage(folder)
+    if not (per_step := stages.get(_GRPO, collections.Counter())[budget.unit] / taken):
+        raise UserError(
+            f"The GRPO steps of {folder} spend no {budget.unit}, so that budget cannot end them. Choose another unit."
+        )
+    left = max(budget.amount - sum(spent[budget.unit] for spent in stages.values()), 0) / per_step
+    return int(left if left < 4 else min(0.75 * left, 8 * taken))
+
+
+def _run(config: ConfigDict, folder: AnyPath, evaluate: bool) -> None:
+    def recorded(stage: Stage, *inputs: Any) -> Any:
+        with usage.recorded(folder, stage.name):
+            return stage.run(*inputs)
+
+    job = Job(config, folder)
+    stages = stages_of(job)
+    last = [stage.name for stage in stages].index(_GRPO)
+    run_stages(
+        job,
+        [
+            dataclasses.replace(stage, run=functools.partial(recorded, stage))
+            if index <= last
+            else dataclasses.replace(stage, active=stage.active and evaluate)
+            for index, stage in enumerate(stages)
+        ],
+    )

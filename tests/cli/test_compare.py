@@ -1,0 +1,89 @@
+import collections
+import json
+import re
+
+import pytest
+
+from socialjax.agents.rollouts import play
+from socialjax.cli.config import load_config
+from socialjax.cli.main import main
+from socialjax.data.episodes import Episode
+from socialjax.engine.choice import SamplerSettings
+from socialjax.judges.episodes import judge_episodes
+from socialjax.runtime import usage
+from socialjax.stages import Job
+from socialjax.stages.roles import Roles
+from tests.methods.negotiators import SMALL, TALK, flags, metrics, verdict
+from tests.mock_server import MockServer
+
+FIELDS = {name: value for name, value in SMALL.items() if name != "grpo.steps"}
+
+
+def compare(folder, *words, fields=FIELDS):
+    main(["compare", *words, f"--workdir={folder}", "--seeds=1", *flags(fields)])
+    return (folder / "budget.md").read_text()
+
+
+def total(run):
+    return sum(usage.by_stage(run).values(), collections.Counter())
+
+
+def test_a_stage_keeps_what_all_its_starts_spent_but_not_its_evaluations(tmp_path):
+    for amount in (3, 4):
+        with pytest.raises(KeyboardInterrupt), usage.recorded(tmp_path, "grpo"):
+            usage.count("tokens", amount)
+            with usage.uncounted():
+                usage.count("tokens", 100)
+            assert total(tmp_path)[usage.UNFINISHED] == 1  # as a kill would leave it
+            raise KeyboardInterrupt
+    assert total(tmp_path) == {"tokens": 7}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["savoir:cpu", "tsr:cpu"], "Set --config.data.train for all"),
+        (["tsr:tiny", "social_r1:tiny"], "no method on dialogues"),
+        (["tsr:tiny", "savoir:tiny+unifrom"], "uniform"),
+        (["tsr:tiny", "ampo:tiny+modes.deepest=7"], "go from 1 to 4"),
+        (["tsr:tiny+grpo.steps=3"], "The budget sets"),
+    ],
+)
+def test_a_mistake_in_any_method_is_refused_before_the_first_trains(tmp_path, capsys, words, message):
+    with pytest.raises(SystemExit):
+        compare(tmp_path, *words, "--tokens=10", fields={})
+    assert message in capsys.readouterr().err and not list(tmp_path.glob("*/seed-0"))
+
+
+@pytest.mark.slow
+def test_each_method_takes_the_steps_that_its_budget_pays_for(tmp_path):
+    """A step of AMPO has 2 x 2 samples. One of TSR has as many plans with 2 responses each, after 4 games."""
+    methods = "ampo:tiny+sampler.max_new_tokens=72", "tsr:tiny+planning.contexts=4+planning.responses=2"
+    fields = FIELDS | {"eval.validation_size": 4}
+    table = compare(tmp_path, *methods, "--rollouts=30", fields=fields)
+    ampo, tsr = sorted(tmp_path.glob("*/seed-0"))
+    assert [(len(metrics(run, "grpo")), total(run)["rollouts"]) for run in (ampo, tsr)] == [(7, 28), (2, 28)]
+    assert total(ampo)["tokens"] == round(sum(4 * step["length"] for step in metrics(ampo, "grpo")))
+    assert re.search(r"fine-tuning .*\| 0 \| 0 \| 0 \| 0 \|", table) and re.search(r"\| 7 \| \S+ \| 28 \| 0 \|", table)
+    assert "over the budget" not in table and compare(tmp_path, *methods, "--rollouts=30", fields=fields) == table
+
+    assert "over the budget" in compare(tmp_path, *methods, "--rollouts=20", fields=fields)
+    compare(tmp_path, methods[0], "--rollouts=32", fields=fields)
+    assert len(metrics(ampo, "grpo")) == 8 and json.loads((ampo / "results.json").read_text())["scores"]["grpo"]
+
+
+def test_the_counts_of_served_roles_are_what_their_server_saw(tmp_path):
+    def reply(body):
+        return verdict(lambda *_: 0)(body) if "response_format" in body else "Hello there."
+
+    with MockServer(reply) as server:
+        fields = {
+            f"{role}.{name}": x for role in ("teacher", "judge") for name, x in (("model", "m"), ("url", server.url))
+        }
+        roles = Roles(Job(load_config("ampo:tiny", flags(fields)), tmp_path))
+        with usage.recorded(tmp_path, "episodes"):
+            played = play([Episode("talk", TALK)], [roles.open(roles.teacher, SamplerSettings(8))] * 2, (0,), futures=3)
+            judge_episodes(roles.open_judge(), played[:1])
+    spent = total(tmp_path)
+    assert (spent["rollouts"], spent["judge_calls"]) == (3, 1)
+    assert spent["tokens"] >= 3 * TALK.max_turns or spent[usage.UNREPORTED] == 3 * TALK.max_turns
