@@ -63,6 +63,7 @@ setup(
             "gguf",
             "hypothesis",
             "import-linter>=2.18",
+            "mkdocs>=1.6,<2",
             "mypy",
             "peft",
             "playwright",

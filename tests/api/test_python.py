@@ -199,6 +199,8 @@ def test_the_manuals_examples_run(tmp_path):
         r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.S
     )
     shorter = "config.update_from_flattened_dict({'grpo.steps': 2, 'heads.steps': 2, 'eval.limit': 8})\nrun = "
-    script = first.replace("run = ", shorter) + last
+    readme = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.S)[1]
+    # The README's example is the same run, so it only opens it again.
+    script = first.replace("run = ", shorter) + last + readme.replace("print(", shorter.replace("run = ", "print("))
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert "'count': 190" in output and "custom" in output

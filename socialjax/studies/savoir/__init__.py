@@ -1,4 +1,4 @@
-"""Does SAVOIR's credit teach more than simpler credit as the dialogue grows? docs/studies/savoir.md has the answer."""
+"""Does SAVOIR's credit teach more than simpler credit as the dialogue grows? docs/results.md has the answer."""
 
 from ml_collections import ConfigDict
 

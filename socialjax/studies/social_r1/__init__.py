@@ -1,4 +1,4 @@
-"""Do Social-R1's process rewards keep a policy off a shortcut? docs/studies/social_r1.md gives the protocol."""
+"""Do Social-R1's process rewards keep a policy off a shortcut? docs/results.md gives the protocol."""
 
 import dataclasses
 

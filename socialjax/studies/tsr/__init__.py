@@ -1,4 +1,4 @@
-"""Does TSR's variance gate help where the goal score is flat? docs/studies/tsr.md has the design and the result."""
+"""Does TSR's variance gate help where the goal score is flat? docs/results.md has the design and the result."""
 
 from ml_collections import ConfigDict
 

@@ -1,0 +1,56 @@
+site_name: socialjax
+strict: true
+use_directory_urls: false
+theme: {name: readthedocs, highlightjs: false}
+hooks: [docs/generate.py]
+exclude_docs: "*.py*"
+validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
+nav:
+  - Start:
+      - index.md
+      - first_hour.md
+      - glossary.md
+  - Guides:
+      - data.md
+      - rewards.md
+      - environments.md
+      - new_method.md
+      - python.md
+      - configs.md
+      - models.md
+      - servers.md
+  - Methods:
+      - social_r1.md
+      - dialogue_methods.md
+      - savoir.md
+      - shapley.md
+      - tsr.md
+      - ampo.md
+  - Tasks:
+      - stories.md
+      - dialogues.md
+      - judges.md
+  - Measuring:
+      - runs.md
+      - evaluation.md
+      - analyses.md
+      - sweeps.md
+      - compare.md
+      - reports.md
+      - main_table.md
+      - rating.md
+      - rating_results.md
+  - On a TPU:
+      - plan.md
+      - launcher.md
+      - hosts.md
+  - About:
+      - results.md
+      - speed.md
+      - architecture.md
+      - interface.md
+      - changelog.md
+  - Reference:
+      - reference/commands.md
+      - reference/python.md
+      - reference/presets.md
