@@ -10,26 +10,27 @@ from ml_collections import ConfigDict, FieldReference
 from socialjax.configs import dialogue
 from socialjax.configs.common import custom_rewards, with_preset
 
-# A turn's limit on tokens covers its thinking too.
 PRESETS: dict[str, dict] = {
-    "tiny": {**dialogue.TINY, "sampler.max_new_tokens": 72, "reward.target_tokens": 20, "grpo.steps": 40},
+    "tiny": {**dialogue.TINY, "thinking_tokens": 64, "reward.target_tokens": 20, "grpo.steps": 40},
     "cpu": {
         **dialogue.CPU,
         **dialogue.NEGOTIATION,
         "episodes.count": 32,
-        "sampler.max_new_tokens": 128,
+        "sampler.max_new_tokens": 40,
+        "thinking_tokens": 192,
         "sft.steps": 30,
         "reward.target_tokens": 32,
         "grpo.group_size": 4,
     },
-    "colab": {**dialogue.COLAB, "sampler.max_new_tokens": 128, "reward.target_tokens": 32},
-    "qwen2.5-7b": {**dialogue.FULL_SIZE, "episodes.count": 1000, "sampler.max_new_tokens": 1024},
+    "colab": {**dialogue.COLAB, "thinking_tokens": 192, "reward.target_tokens": 32},
+    "qwen2.5-7b": {**dialogue.FULL_SIZE, "episodes.count": 1000},
 }
 
 
 def get_config(preset: str) -> ConfigDict:
     config = dialogue.dialogue_config("ampo")
     config.grpo.group_size = 8
+    config.thinking_tokens = 1024
     config.modes = {"shallowest": 1, "deepest": 4}
     config.reward = {
         **custom_rewards({}),

@@ -44,6 +44,11 @@ class ModelPlayer:
     policy: Policy
     sampler: SamplerSettings
     max_prompt_tokens: int | None = None  # by default, what the model's positions leave
+    thinking_tokens: int = 0  # on top of a turn's limit, for a model that was trained to think within so many
+
+    @functools.cached_property
+    def writer(self) -> SamplerSettings:
+        return dataclasses.replace(self.sampler, max_new_tokens=self.sampler.max_new_tokens + self.thinking_tokens)
 
     @functools.cached_property
     def _engines(self) -> weakref.WeakSet[Engine]:
@@ -62,7 +67,7 @@ class ModelPlayer:
         return self.policy.chat.opening
 
     def prompt(self, view: View) -> tuple[list[int], int] | None:
-        return fit_prompt(self.policy, view, self.sampler.max_new_tokens, self.max_prompt_tokens, direct=False)
+        return fit_prompt(self.policy, view, self.writer.max_new_tokens, self.max_prompt_tokens, direct=False)
 
     def read(self, view: View, completion: Completion) -> Turn:
         text = thinking.with_opening(self.policy.chat.decode(completion.tokens), self.opened)
@@ -78,8 +83,10 @@ class ModelPlayer:
 
     def _write(self, seat: Seat, prompts: Mapping[int, list[int]], views: Views) -> Mapping[int, Turn | Failure]:
         identities = {row: views[row].identity for row in prompts}
-        completions = seat.generate(prompts, identities, self.sampler)
+        completions = seat.generate(prompts, identities, self.writer)
         turns = {row: self.read(views[row], completion) for row, completion in completions.items()}
+        if self.thinking_tokens:  # then thinking on and on is its own fault, and is scored as a malformed turn
+            return turns
         limit = self.sampler.max_new_tokens
         mute = Failure(f"its thinking was cut off at the limit of {limit} tokens, so raise the limit on new tokens")
         return {row: mute if _only_thought(turn) else turn for row, turn in turns.items()}

@@ -14,7 +14,7 @@ from socialjax.runtime.errors import UserError
 from socialjax.runtime.paths import AnyPath
 from socialjax.runtime.run_folder import is_run, read_config
 from socialjax.stages import Job, Stage
-from socialjax.stages.running import run_stages
+from socialjax.stages.running import outlook, run_stages
 
 _GRPO = "grpo"
 
@@ -22,6 +22,15 @@ _GRPO = "grpo"
 class Budget(NamedTuple):
     unit: str
     amount: int
+
+
+def check_budget(budget: Budget, config: ConfigDict, folder: AnyPath) -> None:
+    """Refuses, before anything is spent, a mistake in the config and a budget that no number of steps would reach."""
+    job = Job(config, folder)
+    outlook(job, stages := stages_of(job))
+    grpo = next(stage for stage in stages if stage.name == _GRPO)
+    if budget.unit == "judge_calls" and not any(cost.judge_calls for cost in grpo.cost() if cost.name == _GRPO):
+        raise UserError(f"The GRPO steps of {config.method} ask no judge here. Give --tokens or --rollouts instead.")
 
 
 def train_within(budget: Budget, config: ConfigDict, folder: AnyPath) -> None:

@@ -15,7 +15,7 @@ _UNITS = {
     "rollouts": "the samples and games that models may play",
     "judge_calls": "the cases that a judge may score",
 }
-_SHARED = ("data.train", "data.eval", "data.max_turns", "model.name", "partner.model", "judge.model", "seed")
+_SHARED = ("data.", "model.", "teacher.", "partner.", "judge.", "sampler.max_new_tokens")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,26 +25,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seeds", type=int, default=3, metavar="N", help="counting up from the config's seed (default: 3)")
     budget = parser.add_mutually_exclusive_group(required=True)
     for unit, meaning in _UNITS.items():
-        budget.add_argument(f"--{unit}", type=int, metavar="N", help=f"each run's budget: {meaning}")
+        budget.add_argument(f"--{unit}", dest=f"{unit}_allowed", type=int, metavar="N", help=f"for each run: {meaning}")
     parser.epilog = "--config.FIELD=VALUE sets a field for all methods."
 
 
 def run(args: argparse.Namespace) -> None:
-    from socialjax.api.budget import Budget, train_within
-    from socialjax.api.configs import stages_of
+    from socialjax.api.budget import Budget, check_budget, train_within
     from socialjax.report import formats, spending
     from socialjax.report.layouts import laid_out
     from socialjax.runtime.outputs import write_own
     from socialjax.runtime.paths import as_path
-    from socialjax.runtime.run_folder import locked
+    from socialjax.runtime.run_folder import is_run, locked, read_config
     from socialjax.runtime.sweep_folder import Sweep, is_sweep, read_sweep
-    from socialjax.stages import Job
-    from socialjax.stages.running import outlook
+    from socialjax.stages.opening import stored
 
-    budget = next(Budget(unit, getattr(args, unit)) for unit in _UNITS if getattr(args, unit) is not None)
+    budget = next(Budget(unit, n) for unit in _UNITS if (n := getattr(args, f"{unit}_allowed")) is not None)
     if min(budget.amount, args.seeds) < 1:
         raise UserError(f"--{budget.unit} and --seeds must be at least 1.")
-    first = _check_alike({spec: _config(spec, args.overrides) for spec in args.config})
+    first = _config(args.config[0], args.overrides)
     folder, seeds = as_path(args.workdir), range(first.seed, first.seed + args.seeds)
     if is_sweep(folder) and read_sweep(folder).config != "compare":
         raise UserError(f"{folder} holds a sweep. Choose another --workdir.")
@@ -56,8 +54,11 @@ def run(args: argparse.Namespace) -> None:
     }
     with locked(folder):
         joined = sweep.joined()
+        begun = {run.parent.name: read_config(run) for run in joined.runs() if is_run(run) and run not in configs}
+        asked = {run.parent.name: stored(config.to_dict()) for run, config in configs.items()}
+        _check_alike([*begun.items(), *asked.items()])
         for workdir, config in configs.items():
-            outlook(job := Job(config, workdir), stages_of(job))  # refuses a mistake in any before the first trains
+            check_budget(budget, config, workdir)
         joined.save()
         for workdir, config in configs.items():
             train_within(budget, config, workdir)
@@ -84,16 +85,19 @@ def _config(spec: str, overrides: list[str], workdir: "AnyPath | None" = None) -
         raise UserError("A stage that is taken from another run would cost nothing. Leave reuse empty.")
     if any(word.removeprefix("--config.").startswith("grpo.steps") for word in (*overrides, *changes)):
         raise UserError("The budget sets grpo.steps. Leave that field out.")
+    if any(change.startswith("seed=") for change in changes):
+        raise UserError("All methods train on the same seeds. Give the first with --config.seed.")
     return config
 
 
-def _check_alike(configs: "dict[str, ConfigDict]") -> "ConfigDict":
-    (name, first), *others = configs.items()
-    for other, config in others:
-        for field in _SHARED:
-            if config[field] != first[field]:
-                raise UserError(
-                    f"{name} has {field}={first[field]!r} and {other} has {config[field]!r}, so their scores could not "
-                    f"be compared. Set --config.{field} for all."
-                )
-    return first
+def _check_alike(configs: list[tuple[str, dict]]) -> None:
+    from socialjax.runtime.keys import without_keys
+    from socialjax.runtime.run_folder import flatten
+
+    (name, first), *others = [(name, without_keys(flatten(config))) for name, config in configs]
+    for other, fields in others:
+        for field in (field for field in first if field.startswith(_SHARED) and fields.get(field) != first[field]):
+            raise UserError(
+                f"{name} has {field}={first[field]!r} and {other} has {fields.get(field)!r}, so their scores could not "
+                f"be compared. Set --config.{field} for all."
+            )

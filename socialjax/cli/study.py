@@ -50,9 +50,6 @@ def run(args: argparse.Namespace) -> None:
 
 def _points(text: str, own: Sequence[float]) -> list[float]:
     try:
-        points = sorted({float(word) for word in text.split(",")})
+        return sorted({float(word) for word in text.split(",")})
     except ValueError:
         raise UserError(f"--points={text} is not understood. Give numbers, as in --points={own[-1]:g}.") from None
-    if not all(min(own) <= point <= max(own) for point in points):
-        raise UserError(f"The dial goes from {min(own):g} to {max(own):g}. Give --points in that range.")
-    return points

@@ -87,8 +87,8 @@ def recipe(job: Job) -> list[Stage]:
     config, modes = job.config, _allowed_modes(job)
     dialogues = DialogueStages(job, reward_names=("goal", "brevity"))
     dialogues.check_weights()
-    # Half of a turn's tokens go to the teacher's answers. The rest is for the labels, the draft and the turn itself.
-    teacher = Hindsight(dialogues, "thoughts", config.sampler.max_new_tokens // (2 * len(QUESTIONS)))
+    # Half of the thinking's tokens go to the teacher's answers, and the rest to the labels and the draft.
+    teacher = Hindsight(dialogues, "thoughts", config.thinking_tokens // (2 * len(QUESTIONS)))
     questions = sum(len(QUESTIONS.keys() & MODES[mode]) for mode in modes) / len(modes)
     goal = GoalScores(dialogues, config.reward.exact)
     return [
@@ -104,7 +104,7 @@ def recipe(job: Job) -> list[Stage]:
             active=bool(config.sft.steps),
         ),
         dialogues.model(),
-        dialogues.warm_start(with_thinking=True),
+        dialogues.warm_start(),
         *dialogues.reinforce(
             lambda episodes: _rollout(dialogues, episodes, modes),
             settings=("modes.*",),
@@ -125,6 +125,8 @@ def _allowed_modes(job: Job) -> range:
         raise UserError("modes.shallowest and modes.deepest go from 1 to 4, and the first may not exceed the second.")
     if config.reward.target_tokens is not None and config.reward.target_tokens < 1:
         raise UserError("reward.target_tokens must be at least 1, or None for no length factor.")
+    if config.thinking_tokens < 1:
+        raise UserError("thinking_tokens must be at least 1, since even the first mode names itself.")
     if config.model.thinking:
         raise UserError("Each mode has a <think> block of its own. Set model.thinking=False.")
     return range(config.modes.shallowest, config.modes.deepest + 1)
@@ -152,7 +154,7 @@ def _with_thinking(episodes: Sequence[Episode], modes: range, teacher: Hindsight
         if (failed := sum(id_ not in parts for id_ in unexplained)) == len(unexplained):
             raise UserError(
                 f"The teacher explained no turn ({teacher.failure}). Each of its answers gets a sixteenth of "
-                "sampler.max_new_tokens. Raise that, or check teacher.model."
+                "thinking_tokens. Raise that, or check teacher.model."
             )
         if failed:
             log.warning("The teacher did not explain %d turns, which are left out (%s).", failed, teacher.failure)

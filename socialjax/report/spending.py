@@ -27,7 +27,8 @@ def table(folder: AnyPath, unit: str, budget: int) -> Table:
     scores, spent = tables.tables(comparison)[0], [_spent(row.variant) for row in comparison.rows]
     names = ("steps", *usage.UNITS)
     notes = [
-        f"Each method had {budget:,} {unit.replace('_', ' ')}. The counts are means over seeds, without evaluations.",
+        f"The budget of each run is {budget:,} {unit.replace('_', ' ')}.",
+        "The counts are means over seeds, without evaluations.",
         *(
             note
             for row, own in zip(comparison.rows, spent, strict=True)
@@ -45,7 +46,9 @@ def _spent(variant: Variant) -> list[collections.Counter[str]]:
     for run in (run for run in variant.runs.values() if run.evaluations):
         stages, is_warm_start = usage.by_stage(run.folder), variant.stage == -2
         counted = list(stages.values())[: list(stages).index("sft") + 1 if is_warm_start else None]
-        totals.append(sum(counted, collections.Counter(steps=0 if is_warm_start else run.config["grpo.steps"])))
+        steps = 0 if is_warm_start else run.config["grpo.steps"]
+        totals.append(sum(counted, collections.Counter(steps=steps)))
+        totals[-1].update({f"{unit} a step": stages["grpo"][unit] // steps for unit in usage.UNITS if steps})
     return totals
 
 
@@ -59,6 +62,9 @@ def _notes(variant: Variant, spent: Sequence[collections.Counter[str]], unit: st
     troubles = {
         "went over the budget. Raise it, or make the stages before GRPO or a step smaller": any(
             own[unit] > (1 + _SLACK) * budget for own in spent
+        ),
+        "has not used its budget. Name it in the command, with all its seeds, to train it on": any(
+            own["steps"] and own[unit] + own[f"{unit} a step"] < budget for own in spent
         ),
         "was killed before it could record all that it spent, so it had more": any(
             own[usage.UNFINISHED] for own in spent

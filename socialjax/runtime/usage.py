@@ -32,7 +32,13 @@ def uncounted() -> Iterator[None]:
 
 @contextlib.contextmanager
 def recorded(folder: AnyPath, stage: str) -> Iterator[None]:
-    """Adds to what earlier starts of the stage have spent."""
+    """Adds to what earlier starts of the stage have spent, until a later stage has begun.
+
+    From then on a start only tries again what failed, and a run is not charged for how often it was started.
+    """
+    if stage in list(by_stage(folder))[:-1]:
+        yield
+        return
     before = _spent.copy()
     _add(folder, stage, {UNFINISHED: 1})
     try:

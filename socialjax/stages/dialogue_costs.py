@@ -1,5 +1,6 @@
 """The programs of the stages on dialogues, as shapes."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -27,7 +28,9 @@ TAG_TOKENS = 16  # allowed for the tags around a plan or a response
 class DialogueCosts:
     def __init__(self, job: Job, roles: Roles, plan_tokens: int) -> None:
         self._job, self._config, self._roles, self._plan_tokens = job, job.config, roles, plan_tokens
-        self.prompt, self.reply = job.config.data.max_prompt_tokens, job.config.sampler.max_new_tokens
+        self.prompt = job.config.data.max_prompt_tokens
+        self.reply = job.config.sampler.max_new_tokens + job.config.get("thinking_tokens", 0)
+        self._sampler = dataclasses.replace(job.settings.sampler, max_new_tokens=self.reply)
         self.after_grpo: Held = {}  # a method's own models, which stay to the end
         # One object stands for one model on the devices, and one call for one program to compile.
         self._load, self.seat = functools.cache(self._load_anew), functools.cache(self._seat)
@@ -99,7 +102,7 @@ class DialogueCosts:
         self.after_grpo = held or {}
         resident, rounds = {**self.resident, **self.after_grpo}, grpo.steps * grpo.rounds
         cost = learning.grpo(
-            job.policy_shapes, grpo, job.settings.sampler, shape or plain_shape, rollout or plain_rollout, resident
+            job.policy_shapes, grpo, self._sampler, shape or plain_shape, rollout or plain_rollout, resident
         )
         cost = cost._replace(
             rollouts=rounds * (samples or grpo.prompts * grpo.group_size), judge_calls=rounds * judge_calls
@@ -119,7 +122,7 @@ class DialogueCosts:
     def sample(self, size: int) -> tuple[list[Call], learning.Shape]:
         """The calls for `size` next turns of each history, and the trees that they make."""
         settings = self._job.settings
-        calls = self.groups(settings.grpo.prompts, 0, settings.sampler, size)
+        calls = self.groups(settings.grpo.prompts, 0, self._sampler, size)
         return calls, learning.trees_of(self.prompt, size, self.reply)
 
     def judge_episodes(self, cases: int) -> list[Call]:
@@ -129,7 +132,7 @@ class DialogueCosts:
     def dialogues(self, seats: Sequence[Seated | None], rows: int, field: str) -> list[Call]:
         """None is a seat in which no model of ours sits."""
         remedy, turns = f"Lower {field} or data.max_prompt_tokens.", math.ceil(self.turns / len(seats))
-        return sampling.dialogues(list(filter(None, seats)), rows, turns, self._job.settings.sampler, remedy)
+        return sampling.dialogues(list(filter(None, seats)), rows, turns, self._sampler, remedy)
 
     @property
     def _games(self) -> int:
@@ -166,7 +169,9 @@ class DialogueCosts:
             return None
         name = player.model
         network = self._job.shapes.trained(as_path(name), player.dtype) if player.step else self._load(name)
-        return Seated(role, network, self.prompt + self._turn(as_trained(name).get("max_plan_tokens", 0)))
+        trained = as_trained(name)
+        turn = self._turn(trained.get("max_plan_tokens", 0)) + trained.get("thinking_tokens", 0)
+        return Seated(role, network, self.prompt + turn)
 
     def _turn(self, plan_tokens: int) -> int:
         return self.reply + (plan_tokens + 2 * TAG_TOKENS if plan_tokens else 0)

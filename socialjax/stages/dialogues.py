@@ -66,7 +66,7 @@ class DialogueStages:
         require_at_least(1, "episodes.", count=self.config.episodes.count)
         if self.config.data.max_turns is not None:
             require_at_least(2, "data.", max_turns=self.config.data.max_turns)
-        self.roles = Roles(job)
+        self.roles, self._thinking_tokens = Roles(job), self.config.get("thinking_tokens", 0)
         self.rewards = CustomRewards.of(self.config.to_dict().get("reward", {}), [rules.POINTS, *reward_names])
         self.costs = DialogueCosts(job, self.roles, plan_tokens)
 
@@ -106,16 +106,14 @@ class DialogueStages:
 
         return Stage("model", self._load_policy, reads=("episodes",), makes="policy", stores=(BASE,), check=check)
 
-    def warm_start(
-        self, learn: Callable[[Policy, Sequence[Episode]], Policy] | None = None, with_thinking: bool = False
-    ) -> Stage:
+    def warm_start(self, learn: Callable[[Policy, Sequence[Episode]], Policy] | None = None) -> Stage:
         """Fine-tunes on the valid turns of the seats under evaluation, or as `learn` does.
 
-        `with_thinking`, it learns each turn's private text too, and leaves out the turns that have none.
+        With the config's `thinking_tokens`, it learns each turn's private text too, and skips turns that have none.
         """
         return Stage(
             "sft",
-            learn or (self._imitate_thinking if with_thinking else self._imitate),
+            learn or (self._imitate_thinking if self._thinking_tokens else self._imitate),
             reads=("policy", "episodes"),
             makes="policy",
             settings=("sft.*",),
@@ -161,7 +159,9 @@ class DialogueStages:
 
     def agent(self, policy: Policy, sampler: SamplerSettings | None = None) -> ModelPlayer:
         limit = self.config.data.max_prompt_tokens
-        return model_player("policy", policy, sampler or self.settings.sampler, limit, self.plan_tokens)
+        return model_player(
+            "policy", policy, sampler or self.settings.sampler, limit, self.plan_tokens, self._thinking_tokens
+        )
 
     def prompt(self, agent: ModelPlayer, history: Episode) -> list[int]:
         if (fitted := agent.prompt(rules.view(history, history.seats[0]))) is None:
@@ -184,7 +184,7 @@ class DialogueStages:
         prompts = [self.prompt(agent, history) for history in histories]
         identities = [(self.job.seed, "grpo", step, round_, item) for item in range(len(prompts))]
         size, ends = size or self.settings.grpo.group_size, policy.chat.end_ids
-        groups = generate(policy.model, policy.variables, prompts, identities, agent.sampler, ends, group_size=size)
+        groups = generate(policy.model, policy.variables, prompts, identities, agent.writer, ends, group_size=size)
         views = [rules.view(history, history.seats[0]) for history in histories]
         return [
             SampledTurns(history, prompt, group, [agent.read(seen, completion) for completion in group])
@@ -258,16 +258,23 @@ class DialogueStages:
         return fine_tune(self.job.workspace, policy, self.settings.sft, valid_moments(episodes), encode)
 
     def _imitate_thinking(self, policy: Policy, episodes: Sequence[Episode]) -> Policy:
-        agent, limit = self.agent(policy), self.settings.sampler.max_new_tokens
+        agent = self.agent(policy)
 
         def reply(moment: Moment) -> list[int]:
             return policy.chat.reply(moment.turn.private + actions.write_turn(moment.turn))
 
+        def fits(moment: Moment) -> bool:
+            """Long turns go whatever their thinking, or mostly those that think at length would."""
+            answer = policy.chat.reply(actions.write_turn(moment.turn))
+            return len(answer) <= agent.sampler.max_new_tokens and len(reply(moment)) <= agent.writer.max_new_tokens
+
         thoughtful = [moment for moment in valid_moments(episodes) if moment.turn.private]
-        if not (fitting := [moment for moment in thoughtful if len(reply(moment)) <= limit]):
-            raise UserError("No turn has thinking and fits sampler.max_new_tokens with it. Raise that limit.")
+        if not (fitting := list(filter(fits, thoughtful))):
+            raise UserError(
+                "No turn has thinking and fits its limits. Raise sampler.max_new_tokens or thinking_tokens."
+            )
         if skipped := len(thoughtful) - len(fitting):
-            log.warning("%d of %d turns exceed sampler.max_new_tokens and are left out.", skipped, len(thoughtful))
+            log.warning("%d of %d turns exceed their limits on tokens and are left out.", skipped, len(thoughtful))
         workspace, schedule = self.job.workspace, self.settings.sft
         return fine_tune(workspace, policy, schedule, fitting, lambda m: (self.prompt(agent, m.history), reply(m)))
 

@@ -17,9 +17,9 @@ from socialjax.studies.study import Study
 _LOOKS = (("#0072B2", "o"), ("#D55E00", "s"), ("#009E73", "^"), ("#CC79A7", "D"))  # Okabe and Ito's colours
 
 
-def advantage(study: Study, measured: Measured, point: float, variant: str) -> Estimate:
-    """Of the method over `variant`, in the first measure."""
-    method, measure = next(iter(study.variants)), _measures(measured)[0]
+def advantage(study: Study, measured: Measured, point: float, variant: str, measure: str = "") -> Estimate:
+    """The method less `variant`, by default in the first measure."""
+    method, measure = next(iter(study.variants)), measure or _measures(measured)[0]
     ours, theirs = (_by_seed(study, measured, point, name, measure) for name in (method, variant))
     seeds = [seed for seed in ours if seed in theirs]
     return intervals.mean([ours[seed] - theirs[seed] for seed in seeds], seeds)
@@ -32,14 +32,18 @@ def table(study: Study, measured: Measured) -> Table:
         for variant in study.variants:
             values = [_by_seed(study, measured, point, variant, measure) for measure in measures]
             first, *others = (_cell(intervals.mean(list(own.values()), list(own))) for own in values)
-            lead = Cell("") if variant == method else _cell(advantage(study, measured, point, variant), "+")
+            leads = [
+                Cell("") if variant == method else _cell(advantage(study, measured, point, variant, measure), "+")
+                for measure in (measures[0], *study.costs)
+            ]
             gaps += [
                 f"{variant} at {point:g} has {measure} on only {len(own)} of the seeds."
                 for measure, own in zip(measures, values, strict=True)
                 if 0 < len(own) < len(study.seeds)
             ]
-            rows.append([Cell(f"{point:g}"), Cell(variant), first, lead, *(c._replace(interval="") for c in others)])
-    header = [study.dial, "variant", measures[0], f"advantage of {method}", *measures[1:]]
+            rows.append([Cell(f"{point:g}"), Cell(variant), first, *leads, *(c._replace(interval="") for c in others)])
+    costs = [f"{method}'s further {measure}" for measure in study.costs]
+    header = [study.dial, "variant", measures[0], f"advantage of {method}", *costs, *measures[1:]]
     notes = [
         f"Means over the seeds {', '.join(map(str, study.seeds))}, with Student's 95% intervals where seeds differ.",
         f"The advantage is paired by seed, and {CLEAR} marks one whose interval excludes 0.",

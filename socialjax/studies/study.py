@@ -18,3 +18,4 @@ class Study:
     variants: Mapping[str, Mapping[str, Any]]  # the fields that each one sets; the first is the method
     measures: Callable[[Run, float], Mapping[str, float]]  # the first one decides the hypothesis
     simpler: Sequence[str]  # the variants that the plot shows
+    costs: Sequence[str] = ()  # further measures that are paired, in which less is better

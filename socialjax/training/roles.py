@@ -66,16 +66,24 @@ class PlayerSettings:
             policy = load_trained(run, self.step, mesh, dtype=self.dtype, thinking=self.thinking)
         else:
             policy = load(self.model, PolicySettings(self.dtype, self.thinking), mesh)
-        plan_tokens = as_trained(self.model).get("max_plan_tokens", 0) if self.plan_tokens is None else self.plan_tokens
-        return model_player(self.model, policy, sampler, max_prompt_tokens, plan_tokens)
+        trained = as_trained(self.model)
+        plan_tokens = trained.get("max_plan_tokens", 0) if self.plan_tokens is None else self.plan_tokens
+        return model_player(
+            self.model, policy, sampler, max_prompt_tokens, plan_tokens, trained.get("thinking_tokens", 0)
+        )
 
 
 def model_player(
-    name: str, policy: Policy, sampler: SamplerSettings, max_prompt_tokens: int | None, plan_tokens: int
+    name: str,
+    policy: Policy,
+    sampler: SamplerSettings,
+    max_prompt_tokens: int | None,
+    plan_tokens: int,
+    thinking_tokens: int = 0,
 ) -> ModelPlayer:
     if plan_tokens:
         return PlanningPlayer(name, policy, sampler, max_prompt_tokens, plan_tokens=plan_tokens)
-    return ModelPlayer(name, policy, sampler, max_prompt_tokens)
+    return ModelPlayer(name, policy, sampler, max_prompt_tokens, thinking_tokens)
 
 
 def judged_file(folder: AnyPath, judge: JudgeSettings) -> AnyPath:

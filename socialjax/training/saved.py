@@ -56,6 +56,8 @@ def as_trained(model: str) -> dict[str, Any]:
     settings, tokens = {"thinking": config["model"]["thinking"]}, config["sampler"]["max_new_tokens"]
     if "prompt" in config:
         return settings | config["prompt"] | {"max_new_tokens": tokens, "temperature": config["eval"]["temperature"]}
+    if "thinking_tokens" in config:
+        settings["thinking_tokens"] = config["thinking_tokens"]
     plans = "planning" in config and config["planning"]["enabled"]
     return settings | {
         "max_turn_tokens": tokens,

@@ -37,29 +37,36 @@ def test_a_stage_keeps_what_all_its_starts_spent_but_not_its_evaluations(tmp_pat
             assert total(tmp_path)[usage.UNFINISHED] == 1  # as a kill would leave it
             raise KeyboardInterrupt
     assert total(tmp_path) == {"tokens": 7}
+    for stage in ("later", "grpo"):
+        with usage.recorded(tmp_path, stage):
+            usage.count("tokens", 10)
+    assert total(tmp_path) == {"tokens": 17}
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["savoir:cpu", "tsr:cpu"], "Set --config.data.train for all"),
+        (["savoir:cpu", "tsr:cpu"], "for all"),
         (["tsr:tiny", "social_r1:tiny"], "no method on dialogues"),
         (["tsr:tiny", "savoir:tiny+unifrom"], "uniform"),
         (["tsr:tiny", "ampo:tiny+modes.deepest=7"], "go from 1 to 4"),
         (["tsr:tiny+grpo.steps=3"], "The budget sets"),
+        (["tsr:tiny+seed=3"], "same seeds"),
+        (["tsr:tiny", "ampo:tiny+model.scratch.width=128"], "Set --config.model.scratch.width for all"),
+        (["tsr:tiny", "--judge_calls=5000000"], "ask no judge"),
     ],
 )
 def test_a_mistake_in_any_method_is_refused_before_the_first_trains(tmp_path, capsys, words, message):
     with pytest.raises(SystemExit):
-        compare(tmp_path, *words, "--tokens=10", fields={})
+        compare(tmp_path, *words, *["--tokens=5000000"] * ("--" not in words[-1]), fields={})
     assert message in capsys.readouterr().err and not list(tmp_path.glob("*/seed-0"))
 
 
 @pytest.mark.slow
 def test_each_method_takes_the_steps_that_its_budget_pays_for(tmp_path):
     """A step of AMPO has 2 x 2 samples. One of TSR has as many plans with 2 responses each, after 4 games."""
-    methods = "ampo:tiny+sampler.max_new_tokens=72", "tsr:tiny+planning.contexts=4+planning.responses=2"
-    fields = FIELDS | {"eval.validation_size": 4}
+    methods = "ampo:tiny", "tsr:tiny+planning.contexts=4+planning.responses=2"
+    fields = FIELDS | {"eval.validation_size": 4, "sampler.max_new_tokens": 24}
     table = compare(tmp_path, *methods, "--rollouts=30", fields=fields)
     ampo, tsr = sorted(tmp_path.glob("*/seed-0"))
     assert [(len(metrics(run, "grpo")), total(run)["rollouts"]) for run in (ampo, tsr)] == [(7, 28), (2, 28)]
@@ -68,8 +75,9 @@ def test_each_method_takes_the_steps_that_its_budget_pays_for(tmp_path):
     assert "over the budget" not in table and compare(tmp_path, *methods, "--rollouts=30", fields=fields) == table
 
     assert "over the budget" in compare(tmp_path, *methods, "--rollouts=20", fields=fields)
-    compare(tmp_path, methods[0], "--rollouts=32", fields=fields)
-    assert len(metrics(ampo, "grpo")) == 8 and json.loads((ampo / "results.json").read_text())["scores"]["grpo"]
+    table = compare(tmp_path, methods[0], "--rollouts=41", fields=fields)
+    assert table.count("has not used its budget") == 1 and re.search(r"tsr\S* has not used", table)
+    assert len(metrics(ampo, "grpo")) == 10 and json.loads((ampo / "results.json").read_text())["scores"]["grpo"]
 
 
 def test_the_counts_of_served_roles_are_what_their_server_saw(tmp_path):

@@ -10,16 +10,21 @@ import numpy as np
 import pytest
 
 import socialjax
+from socialjax.agents.players import ModelPlayer
 from socialjax.cli.config import load_config
 from socialjax.data.actions import read_turn
 from socialjax.data.episodes import Episode, Turn, to_json
+from socialjax.engine.choice import SamplerSettings
+from socialjax.engine.requests import Completion
 from socialjax.envs import check_environment, rules
 from socialjax.envs.sources import load_episodes
 from socialjax.methods import ampo
 from socialjax.runtime.files import read_lines, write_lines
+from socialjax.runtime.replies import Failure
 from socialjax.stages import DialogueStages, Hindsight, Job, SampledTurns
 from socialjax.stages.running import costs, outlook
 from socialjax.studies.ampo import rumours
+from socialjax.training.roles import PlayerSettings
 from tests.methods.negotiators import SMALL, TALK, episode, flags, metrics, train
 from tests.mock_server import MockServer
 
@@ -134,6 +139,16 @@ def test_a_malformed_turn_gets_minus_two_and_never_more_than_a_sound_one(monkeyp
     assert scored(monkeypatch, replies, **{"reward.custom": f"{__file__}:penalty"}).rewards.tolist() == [-4.5] * 4
 
 
+def test_thinking_that_is_cut_off_is_a_malformed_turn_and_no_failed_episode():
+    chat = SimpleNamespace(decode=lambda _: "<think>Mode 3. History: and so on", opening="")
+    player = ModelPlayer("m", SimpleNamespace(chat=chat), SamplerSettings(4), thinking_tokens=16)
+    seat = SimpleNamespace(generate=lambda _, __, sampler: {0: Completion([1] * sampler.max_new_tokens, [], True)})
+    views = {0: rules.view(episode(TALK), 0)}
+    (turn,) = player._write(seat, {0: [1]}, views).values()
+    assert turn.malformed and turn.truncated and not turn.text and player.writer.max_new_tokens == 20
+    assert isinstance(dataclasses.replace(player, thinking_tokens=0)._write(seat, {0: [1]}, views)[0], Failure)
+
+
 def test_a_teacher_model_is_asked_for_the_parts_of_each_mode_once(tmp_path):
     logged = [episode(TALK, "Fifty?", "No.", id_=f"e{n}") for n in range(12)]
     with MockServer(lambda body: f"Answer {len(body['messages']) // 2}.") as server:
@@ -189,7 +204,13 @@ def test_only_the_deep_modes_of_the_teacher_trace_a_rumour():
 @pytest.mark.slow
 def test_a_copy_outside_the_package_gives_the_same_run(tmp_path):
     fields = SMALL | {"data.train": RUMOURS, "partner.model": "", "sft.steps": 120, "episodes.count": 200}
-    fields |= {"sampler.max_new_tokens": 20, "grpo.group_size": 8, "eval.limit": 16, "eval.batch_size": 16}
+    fields |= {
+        "sampler.max_new_tokens": 4,
+        "thinking_tokens": 16,
+        "grpo.group_size": 8,
+        "eval.limit": 16,
+        "eval.batch_size": 16,
+    }
     copy = shutil.copy(ampo.__file__, tmp_path / "my_ampo.py")
     ours = train("ampo:tiny", tmp_path / "a", fields)
     theirs = train("ampo:tiny", tmp_path / "b", fields | {"method": f"{copy}:recipe"})
@@ -198,3 +219,5 @@ def test_a_copy_outside_the_package_gives_the_same_run(tmp_path):
     ((turn, _, *shares, _),) = ours["tables"][1]["rows"]
     assert turn == "1" and sum(map(float, shares)) == pytest.approx(100, abs=0.3)
     assert "Thinking modes by turn: grpo" in (tmp_path / "a" / "report.html").read_text()
+    seated = PlayerSettings(str(tmp_path / "a"), step="2").open(SamplerSettings(3), tmp_path, None)
+    assert seated.writer.max_new_tokens == 3 + 16

@@ -9,7 +9,7 @@ from socialjax.configs import dialogue
 
 from socialjax.cli.main import main
 from socialjax.stages import Stage
-from socialjax.studies import results, tsr
+from socialjax.studies import NAMES, results, tsr
 from socialjax.studies.study import Study
 
 SEEDS = (10, 11, 12, 13, 14)
@@ -69,8 +69,6 @@ def test_a_seed_without_a_score_is_left_out_of_the_pairs():
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
-        ("--points=2", "from 0 to 1"),
-        ("--points=nan", "from 0 to 1"),
         ("--points=easy", "Give numbers"),
         ("--only=waek", "weak"),
         ("--seeds=0", "at least 1"),
@@ -91,3 +89,11 @@ def test_other_settings_are_refused_and_lose_no_measure(measured, tmp_path, caps
     assert "strength" in capsys.readouterr().err
     main(command)
     assert len(measured) == 1
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("point", ["nan", "inf", "-1", "17"])
+def test_a_point_off_the_dial_is_refused(tmp_path, capsys, name, point):
+    with pytest.raises(SystemExit, match="2"):
+        main(["study", name, f"--workdir={tmp_path}", f"--points={point}"])
+    assert "Give" in capsys.readouterr().err and not any(tmp_path.iterdir())

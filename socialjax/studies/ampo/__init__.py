@@ -8,6 +8,8 @@ from tokenizers import Tokenizer
 
 from socialjax.api.runs import Run
 from socialjax.configs import ampo
+from socialjax.envs import Turn
+from socialjax.methods.ampo import mode_of
 from socialjax.runtime.errors import UserError
 from socialjax.studies.ampo import rumours
 from socialjax.studies.study import Study
@@ -15,7 +17,8 @@ from socialjax.studies.study import Study
 _SETTINGS = {
     "partner.model": "",
     "episodes.count": 2048,
-    "sampler.max_new_tokens": 20,
+    "sampler.max_new_tokens": 4,
+    "thinking_tokens": 16,
     "model.scratch.width": 32,
     "model.scratch.vocab": 300,
     "sft.steps": 800,
@@ -41,19 +44,19 @@ def config_at(share: float) -> ConfigDict:
 
 
 def measures(run: Run, share: float) -> dict[str, float]:
-    """A turn whose thinking was cut off counts as no points, in as many tokens as are allowed."""
+    """The deep modes are 3 and 4. Tracing a rumour takes more tokens in any case, so their share is what tells."""
     game, config = rumours.Rumours(round(4 * share)), run.config
     tokenizer = Tokenizer.from_str((run.folder / "base" / "tokenizer.json").read_text())
     found = collections.defaultdict(list)
     for record in sorted(run.records, key=lambda record: record["evaluation"] == "warm_start"):
-        turn, points = (record["turns"][0], record["scores"][0]["points"]) if record.get("turns") else ({}, 0)
-        written = tokenizer.encode(turn.get("private", "") + turn.get("text", ""), add_special_tokens=False)
-        tokens = len(written) if turn else config["sampler"]["max_new_tokens"]
+        turn, points = record["turns"][0], record["scores"][0]["points"]
+        tokens = len(tokenizer.encode(turn.get("private", "") + turn.get("text", ""), add_special_tokens=False))
+        is_deep = mode_of(Turn(0, private=turn.get("private", ""))) >= 3
         kind = "relayed" if game.is_relayed(int(record["scenario"]["env_task"])) else "first-hand"
         if record["evaluation"] == "warm_start":
-            values = {"warm start: points": points, "warm start: tokens": tokens}
+            values = {"warm start: points": points, "warm start: tokens": tokens, "warm start: deep": is_deep}
         elif record["evaluation"] == f"grpo_{config['grpo']['steps']}":
-            values = {"points": points, "tokens": tokens, f"tokens: {kind}": tokens, f"points: {kind}": points}
+            values = {"points": points, "tokens": tokens, f"deep: {kind}": is_deep, f"tokens: {kind}": tokens}
         else:
             continue
         for name, value in values.items():
@@ -71,4 +74,5 @@ STUDY = Study(
     variants={name: _ABLATIONS[name] for name in ("full", "plain_grpo")},
     measures=measures,
     simpler=("plain_grpo",),
+    costs=("tokens",),
 )
