@@ -1,4 +1,4 @@
-"""TSR on SmolLM2-135M-Instruct and generated negotiations, sized for about an hour on one CPU core.
+"""TSR on SmolLM2-135M-Instruct and generated negotiations, sized for under two hours on one CPU core.
 
 socialjax train --config=experiments/tsr_real_weights.py:cpu --workdir=runs/tsr-smol
 """
@@ -18,7 +18,8 @@ FIELDS = {
     "grpo.prompts": 6,
     "grpo.group_size": 4,
     "grpo.beta": 0.0,
-    "grpo.optimizer.learning_rate": 3e-4,
+    "grpo.optimizer.learning_rate": 1.5e-4,
+    "grpo.optimizer.max_grad_norm": 0.1,  # near the usual norm, since a rare spike breaks the plans' format
     "eval.limit": 192,
     "eval.batch_size": 32,
 }

@@ -1,10 +1,8 @@
 import atexit
-import gc
 import logging
 import os
 import shutil
 import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -41,12 +39,9 @@ def optimised():
 
 @pytest.fixture(autouse=True, scope="module")
 def room_for_programs():
-    """Each program compiled for the CPU takes memory mappings, and a process crashes at Linux's limit of 65,530."""
-    if len(Path("/proc/self/maps").read_bytes().splitlines()) > 35_000:
-        import jax
+    from socialjax.runtime import mappings
 
-        jax.clear_caches()
-        gc.collect()
+    mappings.make_room()
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ from socialjax.engine.pages import PageBook
 from socialjax.engine.requests import Completion, Request
 from socialjax.model.decoder import Decoder, Variables
 from socialjax.model.paged import PAGE_TOKENS, Pages
-from socialjax.runtime import usage
+from socialjax.runtime import mappings, usage
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.mesh import batch_shards, fetch, put_batch
 from socialjax.runtime.seeds import key_data
@@ -80,6 +80,7 @@ class Engine:
         """
         if not requests:
             return
+        mappings.make_room()
         longest = _longest(self.model, requests, settings)
         slots = sizes.slots(self.model, max(len(requests), batch_size), samples, settings.micro_batch)
         ladder = sizes.batches(self.model, slots, settings.max_new_tokens) if shrink else [slots]

@@ -14,7 +14,7 @@ from jaxtyping import PyTree
 from socialjax.model.decoder import Decoder
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Objective, Optimizer, update
-from socialjax.runtime import hosts, stopping
+from socialjax.runtime import hosts, mappings, stopping
 from socialjax.runtime.checkpoints import DIVERGED, Checkpoints
 from socialjax.runtime.dashboards import WeightsAndBiases
 from socialjax.runtime.errors import Stopped, UserError, require_at_least
@@ -132,6 +132,7 @@ def take_steps(
         checkpoints.in_background() as save,
     ):
         for step in range(done + 1, steps + 1):
+            mappings.make_room()
             stopwatch = Stopwatch()
             traced = workspace.profile and step == min(done + 2, steps)  # the first step mostly compiles
             with (
