@@ -162,6 +162,9 @@ PRESETS: dict[str, dict] = {
     "qwen3-8b": {**_PAPER, "model.name": "Qwen/Qwen3-8B", "sampler.micro_batch": 16},
 }
 PRESETS["demo"] = PRESETS["cpu"] | {
+    # So short a warm start learns the reasoning, but not to look up the letter of a shuffled option.
+    "data.train": "easy-twin-stories:train",
+    "data.eval": "easy-twin-stories:test",
     "reward.weights.content": 0.0,
     "reward.structure": "rule",
     "practice.steps": 0,
