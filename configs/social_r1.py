@@ -16,8 +16,8 @@ from socialjax.envs.questions.prompting import INSTRUCTION
 _BRIEF = "Reason inside <{tag}></{tag}>, then answer inside <answer></answer>."
 
 _WARM_STARTED = {
-    "data.train": "twin-stories:train",
-    "data.eval": "twin-stories:test",
+    "data.train": "stories:train",
+    "data.eval": "stories:test",
     "prompt.instruction": _BRIEF,
     "sampler.max_new_tokens": 80,
     "reward.length.min_tokens": 30,
