@@ -16,8 +16,9 @@ from socialjax.envs.questions.prompting import INSTRUCTION
 _BRIEF = "Reason inside <{tag}></{tag}>, then answer inside <answer></answer>."
 
 _WARM_STARTED = {
-    "data.train": "stories:train",
-    "data.eval": "stories:test",
+    # A short warm start learns the reasoning, but not to look up the letter of a shuffled option.
+    "data.train": "easy-twin-stories:train",
+    "data.eval": "easy-twin-stories:test",
     "prompt.instruction": _BRIEF,
     "sampler.max_new_tokens": 80,
     "reward.length.min_tokens": 30,
@@ -45,8 +46,6 @@ PRESETS: dict[str, dict] = {
         "model.dtype": "float32",
         # One token for a model from scratch, which cannot read it anyway.
         "prompt.instruction": "Reason inside <{tag}></{tag}>, then put the letter inside <answer></answer>.",
-        "data.train": "easy-twin-stories:train",
-        "data.eval": "easy-twin-stories:test",
         "sampler.max_new_tokens": 48,
         "reward.length.max_tokens": 48,
         "reward.structure": "rule",
@@ -162,9 +161,6 @@ PRESETS: dict[str, dict] = {
     "qwen3-8b": {**_PAPER, "model.name": "Qwen/Qwen3-8B", "sampler.micro_batch": 16},
 }
 PRESETS["demo"] = PRESETS["cpu"] | {
-    # So short a warm start learns the reasoning, but not to look up the letter of a shuffled option.
-    "data.train": "easy-twin-stories:train",
-    "data.eval": "easy-twin-stories:test",
     "reward.weights.content": 0.0,
     "reward.structure": "rule",
     "practice.steps": 0,
