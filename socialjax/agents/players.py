@@ -141,7 +141,10 @@ class ServerPlayer:
             )
             replies |= zip(doubtful, again, strict=True)
         for tokens in (reply.tokens for reply in replies.values() if isinstance(reply, Reply)):
-            usage.count(*((usage.UNREPORTED, 1) if tokens is None else ("tokens", tokens)))
+            if tokens is None:
+                usage.count(usage.UNREPORTED, 1)
+            else:
+                usage.count("tokens", tokens)
         return {
             row: _read_reply(views[row], reply) if isinstance(reply, Reply) else reply for row, reply in replies.items()
         }

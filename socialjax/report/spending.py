@@ -29,12 +29,9 @@ def table(folder: AnyPath, unit: str, budget: int) -> Table:
     notes = [
         f"The budget of each run is {budget:,} {unit.replace('_', ' ')}.",
         "The counts are means over seeds, without evaluations.",
-        *(
-            note
-            for row, own in zip(comparison.rows, spent, strict=True)
-            for note in _notes(row.variant, own, unit, budget)
-        ),
     ]
+    for row, own in zip(comparison.rows, spent, strict=True):
+        notes += _notes(row.variant, own, unit, budget)
     rows = [[*cells, *(_mean(own, name) for name in names)] for cells, own in zip(scores.rows, spent, strict=True)]
     header = [*scores.header, "GRPO steps", *(name.replace("_", " ") for name in usage.UNITS)]
     return dataclasses.replace(scores, header=header, rows=rows, notes=[*scores.notes, *notes])

@@ -1,6 +1,6 @@
 """Each program that XLA compiles for a CPU takes memory mappings, and past Linux's limit the process crashes.
 
-A model of 30 layers takes about a thousand for each shape, so a long run, or many runs in one process, would get there.
+Each new shape takes more of them, so a long run, or many runs in one process, would get there.
 """
 
 import gc
