@@ -1,7 +1,7 @@
-"""AMPO. docs/results.md gives what the presets have been measured to do.
+"""AMPO. It has been trained only at the sizes of its study in docs/results.md, and with no preset to the end.
 
-socialjax train --config=ampo:tiny          from scratch on generated negotiations, no download; minutes on two cores
-socialjax train --config=ampo:cpu           SmolLM2-135M-Instruct on a few negotiations: shows that the stages run
+socialjax train --config=ampo:tiny          from scratch on generated negotiations, no download
+socialjax train --config=ampo:cpu           SmolLM2-135M-Instruct on a few negotiations
 socialjax train --config=ampo:colab         Qwen2.5-0.5B-Instruct with LoRA on generated negotiations, on one chip
 socialjax train --config=ampo:qwen2.5-7b    the sizes of the other methods on SOTOPIA, for accelerators
 """
