@@ -5,6 +5,7 @@ theme: {name: readthedocs, highlightjs: false}
 hooks: [docs/generate.py]
 exclude_docs: "*.py*"
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
+not_in_nav: /source/
 nav:
   - Start:
       - index.md
@@ -16,34 +17,24 @@ nav:
       - environments.md
       - new_method.md
       - python.md
-      - configs.md
       - models.md
       - servers.md
+      - tpu.md
   - Methods:
       - social_r1.md
-      - dialogue_methods.md
+      - dialogues.md
       - savoir.md
       - shapley.md
       - tsr.md
       - ampo.md
-  - Tasks:
-      - stories.md
-      - dialogues.md
-      - judges.md
-  - Measuring:
+  - Experiments:
+      - configs.md
       - runs.md
+      - benchmarks.md
       - evaluation.md
-      - analyses.md
       - sweeps.md
-      - compare.md
       - reports.md
-      - main_table.md
       - rating.md
-      - rating_results.md
-  - On a TPU:
-      - plan.md
-      - launcher.md
-      - hosts.md
   - About:
       - results.md
       - speed.md
@@ -51,6 +42,8 @@ nav:
       - interface.md
       - changelog.md
   - Reference:
+      - formats.md
       - reference/commands.md
-      - reference/python.md
       - reference/presets.md
+      - reference/python.md
+      - reference/details.md

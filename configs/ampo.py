@@ -1,9 +1,18 @@
-"""AMPO. It has been trained only at the sizes of its study in docs/results.md, and with no preset to the end.
+"""AMPO. docs/results.md gives what the presets have been measured to do.
 
-socialjax train --config=ampo:tiny          from scratch on generated negotiations, no download
-socialjax train --config=ampo:cpu           SmolLM2-135M-Instruct on a few negotiations
-socialjax train --config=ampo:colab         Qwen2.5-0.5B-Instruct with LoRA on generated negotiations, on one chip
-socialjax train --config=ampo:qwen2.5-7b    the sizes of the other methods on SOTOPIA, for accelerators
+    ampo:tiny             from scratch on generated negotiations, no download
+    ampo:cpu              SmolLM2-135M-Instruct on a few negotiations
+    ampo:colab            Qwen2.5-0.5B-Instruct with LoRA on generated negotiations, on one chip
+    ampo:qwen2.5-7b       the sizes of the other methods on SOTOPIA, for accelerators
+
+- `thinking_tokens`: The limit for a turn's thinking, on top of `sampler.max_new_tokens`. Thinking that uses it up makes
+  a malformed turn, and the episode goes on.
+- `modes.shallowest`, `modes.deepest`: The modes that the warm start teaches and the reward allows.
+- `reward.target_tokens`: The length of an answer beyond which its reward shrinks. `None` turns that off.
+- `reward.mode_advantage`: Adds the mode's advantage to GRPO's.
+- `reward.exact`: Computes the goal score where the game allows it, and asks no judge.
+
+The metrics `mode/1` to `mode/4` are the modes' shares of each step's samples.
 """
 
 from ml_collections import ConfigDict, FieldReference

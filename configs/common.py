@@ -1,4 +1,70 @@
-"""The fields that every method has. docs/configs.md explains each."""
+"""The fields that every method has.
+
+- `method`: `social_r1`, `savoir`, `tsr`, `ampo`, or your own as a function or `FILE.py:FUNCTION`.
+- `seed`: All randomness follows from it, and from the stage, step, item, sample and position.
+- `reuse`: A run or a sweep whose finished stages are copied, as far as this config would give the same.
+- `wandb`: A Weights & Biases project for the metrics. It needs the extra `wandb`.
+- `profile`: Traces each stage's second step into `tensorboard/STAGE/plugins/profile/`, for XProf or Perfetto.
+- `checkpoint.every`, `checkpoint.keep`: The steps between checkpoints, and how many of each stage stay.
+
+The model:
+
+- `model.name`: A hub name, a folder, a run, or `scratch` for a random Qwen3 with a vocabulary from the training data.
+- `model.scratch.*`: The size of that random model.
+- `model.dtype`: `float32`, `bfloat16`, or `auto`, which is bfloat16 on TPUs and on GPUs since Ampere. On a CPU `auto`
+  is float32, so that results do not depend on its kind. Trained weights are float32 in any case.
+- `model.thinking`: The chat template's own thinking mode.
+- `model.remat`: Recomputes each layer in the backward pass, for about a third more time and much less memory.
+- `model.lora_rank`, `model.lora_alpha`: LoRA. Rank 0 trains all weights.
+- `model.lora_targets`: A regular expression on names such as `layers.self_attn.q_proj`.
+- `mesh.tp`: The least number of devices that each matrix is split over. The others form the `fsdp` axis.
+- `sampler.max_new_tokens`, `sampler.temperature`, `sampler.top_k`, `sampler.top_p`: Sampling in training. A `top_k` of
+  0 keeps all tokens. Log-probabilities include the temperature, but not top-k or top-p.
+
+Training:
+
+- `sft.steps`, `sft.batch_size`: The warm start, which 0 steps skip.
+- `grpo.steps`, `grpo.prompts`, `grpo.group_size`: A step samples `group_size` replies to each of `prompts` prompts.
+- `*.micro_batch`: Examples or groups for each device and pass. They change memory, and results only by rounding.
+- `grpo.beta`: The weight of the KL. At 0 no reference is kept, and flat groups are not passed through the model, so
+  `entropy`, `clipped` and `sampler_gap` leave them out.
+- `grpo.variant`, `grpo.clip_low`, `grpo.clip_high`: `grpo`, `dapo`, `dr_grpo` or `gspo`, and other clips than its own.
+- `grpo.updates`: Optimiser steps on each rollout, each over all of it.
+- `grpo.resample_rounds`: For `dapo`, the most further rollouts in a step to replace flat groups.
+- `grpo.max_importance_weight`: In bfloat16, the cap on a token's probability under the learner over that under the
+  sampler. `None` turns these weights off.
+- `grpo.shuffle_rewards`: A control, which permutes the rewards within each group so that they teach nothing.
+- `*.optimizer.learning_rate`, `*.optimizer.b1`, `*.optimizer.b2`: AdamW.
+- `*.optimizer.warmup_steps`, `*.optimizer.decay_steps`: A linear warm-up, and then a cosine to a tenth, or a constant
+  rate with `None`. Both ignore `steps`, so that more steps continue a run.
+- `*.optimizer.weight_decay`, `*.optimizer.max_grad_norm`: Decay applies to the layers' matrices only.
+- `reward.custom`, `reward.weights.custom`, `reward.concurrency`: Your own rewards as `FILE.py:FUNCTION` or
+  `MODULE:FUNCTION`, their default weight, and the calls that run side by side.
+
+Evaluation:
+
+- `eval.every`, `eval.validation_size`: Validates before GRPO, every so many steps and at the end. Size 0 turns it off.
+- `eval.limit`: Scores a fixed sample of `data.eval`, or all of it with `None`.
+- `eval.batch_size`, `eval.temperature`: Questions or dialogues at a time. Temperature 0 is greedy.
+
+Other models, which are the judge, the teacher and the partner:
+
+- `judge.model`: A hub name or a folder. With `url` it is the server's name for a model.
+- `judge.batch_size`: Cases at a time in JAX. A case that is longer than the judge's context fails.
+- `judge.max_tokens`: A served judge's limit, thinking included. By default 1,024, and 256 more for each reason.
+- `judge.reasons`: A served judge writes a reason before each score, which the report shows.
+- `*.url`, `*.key_env`: The address before `/chat/completions`, and the variable that holds its key.
+- `*.extra`: A JSON object of further request fields. It cannot set the model, the messages or the limit on tokens.
+- `*.max_calls`, `*.concurrency`, `*.timeout`: The cap on requests, those in flight, and the seconds for one.
+
+The reward heads of Social-R1, and SAVOIR's reward model:
+
+- `heads.model`, `heads.lora_rank`, `heads.lora_alpha`: The backbone, by default the untrained `model.name`, and its
+  LoRA.
+- `heads.steps`, `heads.batch_size`: Their training.
+- `heads.validation_size`: The questions or episodes that are held out, at most a fifth.
+- `heads.load`: Another run, whose heads are used in place. Keep that run where it is.
+"""
 
 from collections.abc import Callable, Mapping
 

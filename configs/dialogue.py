@@ -1,4 +1,12 @@
-"""The fields and presets that the methods on dialogues share. docs/dialogue_methods.md explains them."""
+"""The fields and presets that the methods on dialogues share.
+
+- `data.train`, `data.eval`: Sources of scenarios or episodes. A mixture cannot hold both kinds.
+- `data.max_turns`: Lowers every scenario's limit. A longer log keeps its last turns, where it is decided.
+- `data.max_prompt_tokens`: Beyond it, a model drops the oldest turns and keeps its briefing.
+- `episodes.count`: The most logged episodes to use, or the number that the teacher plays.
+- `episodes.self_play`: The teacher plays itself. If false it plays the partner, and only its own turns are learned.
+- `teacher.model`, `partner.model`: A hub name, a folder, a run or `script:NAME`. An empty partner means self-play.
+"""
 
 from collections.abc import Callable
 

@@ -1,9 +1,22 @@
 """SAVOIR. docs/results.md gives what the presets have been measured to do.
 
-socialjax train --config=savoir:tiny          from scratch on generated negotiations, no download; minutes on two cores
-socialjax train --config=savoir:cpu           SmolLM2-135M-Instruct on a few CaSiNo dialogues: shows that the stages run
-socialjax train --config=savoir:colab         Qwen2.5-0.5B-Instruct with LoRA on generated negotiations, on one chip
-socialjax train --config=savoir:qwen2.5-7b    the paper's sizes, for accelerators
+    savoir:tiny           from scratch on generated negotiations, no download; minutes on two cores
+    savoir:cpu            SmolLM2-135M-Instruct on a few CaSiNo dialogues: shows that the stages run
+    savoir:colab          Qwen2.5-0.5B-Instruct with LoRA on generated negotiations, on one chip
+    savoir:qwen2.5-7b     the paper's sizes, for accelerators
+
+- `reward.weights.*`: The utility. A judged episode has SOTOPIA's seven dimensions, and a game has `points` and
+  `partner_points`, the mean of the others'. Any other dimension of a game has the weight 1.
+- `credit.method`: `savoir`, `expected_utility`, `shapley`, `uniform` or `direct`.
+- `credit.estimator`: `gaussian_process`, `kernel_shap` or `paper`. They differ from seven utterances up.
+- `credit.budget`, `credit.rollouts`: The coalitions for each seat, by default the paper's, and the futures for each.
+  Coalitions share no random numbers, since the standard errors take them to be independent.
+- `credit.episodes`: Credits only the first so many episodes.
+- `credit.rescale`: From 0 to 10 within each `dialogue`, or across all the `data`. The first gives 5 where all values
+  are equal, as for a lone utterance however it ends, so presets with short dialogues use the second.
+- `credit.batch_size`: The histories that are played at a time.
+- `credit.max_failed`: Training stops, to be run again, if a greater share of seats lacks credits.
+- `heads.from_policy`: Starts the reward model from the warm start. From random weights, `tiny`'s learns nothing.
 """
 
 from ml_collections import ConfigDict

@@ -1,10 +1,31 @@
 """Social-R1. docs/results.md gives what the presets have been measured to do.
 
-socialjax train --config=social_r1:tiny        from scratch, no download; minutes on two cores
-socialjax train --config=social_r1:cpu         SmolLM2-135M-Instruct with LoRA, tuned for real questions
-socialjax train --config=social_r1:demo        a shorter `cpu` without heads, which `make demo` runs
-socialjax train --config=social_r1:colab       Qwen3-0.6B with LoRA on one chip
-socialjax train --config=social_r1:qwen3-4b    the paper's sizes, for accelerators; also qwen3-8b
+    social_r1:tiny        from scratch, no download; minutes on two cores
+    social_r1:cpu         SmolLM2-135M-Instruct with LoRA, tuned for real questions
+    social_r1:demo        a shorter `cpu` without heads, which `make demo` runs
+    social_r1:colab       Qwen3-0.6B with LoRA on one chip
+    social_r1:qwen3-4b    the paper's sizes, for accelerators; also qwen3-8b
+
+- `data.train`, `data.eval`: The sources of the training and validation questions, and of the test.
+- `data.warm_start`: Another source for the demonstrations than `data.train`.
+- `data.max_prompt_tokens`: A longer GRPO prompt is refused before training starts.
+- `prompt.tag`, `prompt.instruction`: The reasoning tag, and the system message, in which `{tag}` stands for it.
+- `teacher.model`: Writes demonstrations. Name one for questions that are not in English.
+- `demonstrations.questions`, `demonstrations.batch_size`: The most questions that get a reasoning written, and how many
+  at a time.
+- `demonstrations.attempts`, `demonstrations.max_new_tokens`: The teacher's tries at a question, and its limit.
+- `demonstrations.choices`: Without a teacher, the warm start also learns the right option alone on so many questions.
+  That undoes a small model's habit of copying the first option.
+- `practice.steps`, `practice.batch_size`: A stage of such examples before the warm start, at less than half the cost of
+  whole replies. It is skipped with a teacher, and where every question has a reasoning.
+- `heads.corruptions`: The heads learn from corruptions of the demonstrations.
+- `heads.rated.questions`, `heads.rated.margin`: They also learn from the policy's samples on so many questions, where a
+  judge's ratings differ by so many points of 10.
+- `reward.weights.*`: The weights of `outcome`, `structure` and `content`, and the power of the `length` factor.
+- `reward.outcome`: `match`, or `judge` to have a judge decide on open answers that do not match.
+- `reward.structure`: `head`, `judge` or `rule`.
+- `reward.curriculum.*`: The process rewards' factor goes linearly from `start` to `end` over `steps`.
+- `reward.length.*`: The window of lengths and the penalty for repetition, as methods/social_r1/rewards.py has them.
 """
 
 from ml_collections import ConfigDict
@@ -36,7 +57,7 @@ _PAPER = {
     "heads.optimizer.decay_steps": 580,
     "judge.model": "Qwen/Qwen3-8B",
     "judge.batch_size": 1,
-    "eval.temperature": 0.6,
+    "eval.temperature": 0.6,  # Qwen3's thinking tends to loop when greedy
 }
 
 PRESETS: dict[str, dict] = {

@@ -1,9 +1,24 @@
 """Think-Strategy-Response. docs/results.md gives what the presets have been measured to do.
 
-socialjax train --config=tsr:tiny          from scratch on generated negotiations, no download; minutes on two cores
-socialjax train --config=tsr:cpu           SmolLM2-135M-Instruct on a few negotiations: shows that the stages run
-socialjax train --config=tsr:colab         Qwen2.5-0.5B-Instruct with LoRA on generated negotiations, on one chip
-socialjax train --config=tsr:qwen2.5-7b    the paper's sizes, for accelerators
+    tsr:tiny              from scratch on generated negotiations, no download; minutes on two cores
+    tsr:cpu               SmolLM2-135M-Instruct on a few negotiations: shows that the stages run
+    tsr:colab             Qwen2.5-0.5B-Instruct with LoRA on generated negotiations, on one chip
+    tsr:qwen2.5-7b        the paper's sizes, for accelerators
+
+- `planning.enabled`, `planning.max_new_tokens`: Whether the agent plans, and the limit for a plan.
+- `planning.responses`: The responses to each of a context's `grpo.group_size` plans.
+- `planning.contexts`: The episodes that the warm start plays, whose turns are GRPO's contexts.
+- `reward.response`, `reward.mix`: `gate`, `goal`, `adherence`, or `mix` with that share for the goal.
+- `reward.threshold`: The variance of the goal scores above which the gate takes the goal reward.
+- `reward.goal`: `progress`, or `episode` for the final score of a dialogue that is played on.
+- `reward.weights.completeness`, `reward.weights.goal`: The two parts of a plan's advantage.
+- `reward.weights.repetition`: The power of the repetition factor.
+- `reward.spare_moves`: Leaves a move's fixed wording out of the repetition, unless a negotiator repeats a whole turn.
+- `reward.exact`: Computes the scores where the game allows it, and asks no judge.
+- `reward.model`: A run of SAVOIR, a tenth of whose credit becomes the goal reward. Neither paper has this.
+
+The metrics `gate/goal` and `gate/adherence` are the shares of groups on each side. A group without any goal score
+trains on adherence and counts in neither. `reward/response` is the responses' mean reward, and `reward` the plans'.
 """
 
 from ml_collections import ConfigDict

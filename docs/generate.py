@@ -1,6 +1,10 @@
-"""MkDocs hooks for the pages that are not written in this folder: the README, the changelog and the reference."""
+"""MkDocs hooks for the pages that are not written in this folder: the README, the changelog and the reference.
+
+The manual links to source files, whose docstrings hold the details. On the site each such file becomes a page.
+"""
 
 import argparse
+import ast
 import importlib
 import inspect
 import pkgutil
@@ -18,6 +22,7 @@ from socialjax.cli.main import make_parser
 from socialjax.runtime.run_folder import flatten
 
 ROOT = Path(__file__).parents[1]
+_SOURCE_LINK = re.compile(r"\]\(\.\./([\w/]+\.py)\)")
 
 
 def on_config(config: MkDocsConfig) -> None:
@@ -28,16 +33,35 @@ def on_config(config: MkDocsConfig) -> None:
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
-    pages = {
+    linked = sorted({path for page in ROOT.glob("docs/*.md") for path in _SOURCE_LINK.findall(page.read_text())})
+    pages = {f"source/{path}.md": _source(path) for path in linked} | {
         "index.md": _from_root("README.md"),
         "changelog.md": _from_root("CHANGELOG.md"),
         "reference/commands.md": "\n\n".join(_commands()),
         "reference/python.md": "\n\n".join(_python_names()),
         "reference/presets.md": "\n\n".join(_presets()),
+        "reference/details.md": "\n".join(["# Details in the source\n", *map(_entry, linked)]),
     }
     for name, text in pages.items():
         files.append(File.generated(config, name, content=text))
     files.append(File.generated(config, "LICENSE", abs_src_path=str(ROOT / "LICENSE")))
+
+
+def on_page_markdown(markdown: str, **_: object) -> str:
+    return _SOURCE_LINK.sub(r"](source/\1.md)", markdown).replace("](../CHANGELOG.md)", "](changelog.md)")
+
+
+def _docstring(path: str) -> str:
+    return ast.get_docstring(ast.parse((ROOT / path).read_text())) or ""
+
+
+def _source(path: str) -> str:
+    code = textwrap.indent((ROOT / path).read_text().split('"""', 2)[2].strip(), "    ")
+    return f"# `{path}`\n\n{_docstring(path).replace('<', '&lt;')}\n\n## Source\n\n{code}"
+
+
+def _entry(path: str) -> str:
+    return f"- [`{path}`](../source/{path}.md): {_docstring(path).splitlines()[0]}"
 
 
 def _from_root(name: str) -> str:
@@ -64,11 +88,13 @@ def _python_names() -> Iterator[str]:
 
 
 def _presets() -> Iterator[str]:
-    yield "# Fields and presets\n\n[Configs](../configs.md) and each method's page say what the fields mean."
+    yield "# Fields and presets"
+    for shared in ("common", "dialogue"):
+        yield _docstring(f"configs/{shared}.py")
     for method in (module.name for module in pkgutil.iter_modules(methods.__path__)):
         module = importlib.import_module(f"socialjax.configs.{method}")
         presets = {name: flatten(module.get_config(name).to_dict()) for name in module.PRESETS}
         rows = [["field", *presets], ["---"] * (len(presets) + 1)]
         for field in sorted(next(iter(presets.values()))):
             rows.append([f"`{field}`", *(f"`{fields[field]!r}`" for fields in presets.values())])
-        yield f"## {method}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        yield f"## {method}\n\n{module.__doc__}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -168,7 +168,8 @@ def _recording(record: Callable[[str], None]) -> Iterator[None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("presets", nargs="*", metavar="METHOD:PRESET")
-    modules = {name: importlib.import_module(f"socialjax.configs.{name}") for name in ("social_r1", "savoir", "tsr")}
+    methods = ("social_r1", "savoir", "tsr", "ampo")
+    modules = {name: importlib.import_module(f"socialjax.configs.{name}") for name in methods}
     every = [f"{name}:{preset}" for name, module in modules.items() for preset in module.PRESETS]
     differing = 0
     for spec in parser.parse_args().presets or every:

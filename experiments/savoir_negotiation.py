@@ -5,6 +5,9 @@
 The teacher's script plays the futures in place of the policy that imitates it, so no model is trained. Two credits that
 share only what a predictor knows correlate at R^2, the share of their variance that the best such predictor explains.
 Its correlation with them, the ceiling, is the root of that. With `--run`, a run's own reward model is scored too.
+
+The second table shows why the ablation `shapley` can learn to ask for nothing. Without futures a history with no deal
+is worth 0, so giving everything away costs nothing, and too few utterances do it for the reward model to learn better.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The table of docs/plan.md: the smallest slices that each preset fits, by `socialjax plan`.
+"""The smallest slices that each preset fits, by `socialjax plan`.
 
 python experiments/smallest_slices.py --workdir=runs/slices
 

@@ -3,6 +3,10 @@
 python experiments/papers/study.py social_r1-ablations --preset=tiny --workdir=runs/papers [--config.FIELD=VALUE ...]
 
 The studies of a method share their runs, and the same command resumes.
+
+A published figure is printed beside ours only for the paper's model on the whole test and, for dialogues, with GPT-4o
+as judge and partner. Those figures are from third-party notes and model cards, and our prompts are not the papers'.
+`baselines.py` beside this file scores outside models.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Run a socialjax command on a Cloud TPU slice. docs/launcher.md is the manual.
+"""Run a socialjax command on a Cloud TPU slice. docs/tpu.md is the manual.
 
 python experiments/tpu/launch.py start r1 --project=PROJECT --zone=us-west4-a --tpu=v5e-16 --spot -- \\
     train --config=social_r1:qwen3-4b --workdir=gs://BUCKET/r1

@@ -1,4 +1,10 @@
-"""Getting a job to run and keeping it running, without leaving behind a slice that nobody asked to keep."""
+"""Getting a job to run and keeping it running, without leaving behind a slice that nobody asked to keep.
+
+`watch` acts at once. Without it, each worker's guard takes over ten minutes after the command has ended: it restarts a
+crash three times, waits out an outage, and otherwise deletes the slice. If the launcher is killed while its request is
+queued, the slice's startup script deletes it after an hour without a guard, or `--max_silence` if that is longer.
+`--keep`, or a `--create_flag` with metadata of your own, leaves that script out.
+"""
 
 import contextlib
 import math

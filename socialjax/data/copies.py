@@ -1,4 +1,10 @@
-"""Which questions are copies: of a test set, known without its files, or of those that a run is evaluated on."""
+"""Which questions are copies: of a test set, known without its files, or of those that a run is evaluated on.
+
+Questions are compared by their words, so format, case, punctuation, the order of options and instructions around the
+story make no difference. The first six benchmarks are known by digests that come with socialjax. SimpleToM,
+ToMBench-Hard and `hard-stories:test` are known by their ids, and by their words only if the set is `data.eval` or has a
+folder in $SOCIALJAX_DATA.
+"""
 
 import collections
 import functools

@@ -1,4 +1,4 @@
-"""Scenarios and episodes of dialogue. docs/dialogues.md describes their files."""
+"""Scenarios and episodes of dialogue. docs/formats.md describes their files."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -45,6 +45,8 @@ class Dimension:
 
 @dataclasses.dataclass(frozen=True)
 class Character:
+    """Whoever takes a seat. No other seat is told its goal, its secret or its values."""
+
     name: str
     goal: str
     secret: str = ""
@@ -55,6 +57,8 @@ class Character:
 
 @dataclasses.dataclass(frozen=True)
 class Scenario:
+    """A dialogue before anybody has spoken."""
+
     id: str
     situation: str
     characters: tuple[Character, ...]  # by seat; seat 0 opens
@@ -90,6 +94,8 @@ class Scenario:
 
 @dataclasses.dataclass(frozen=True)
 class Turn:
+    """What one seat said or did, with its private thinking."""
+
     seat: int
     kind: Kind = "speak"
     text: str = ""
@@ -102,6 +108,8 @@ class Turn:
 
 @dataclasses.dataclass(frozen=True)
 class Episode:
+    """A scenario with the turns that were played in it and, once it is over, its scores."""
+
     id: str
     scenario: Scenario
     turns: tuple[Turn, ...] = ()

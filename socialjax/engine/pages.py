@@ -1,4 +1,9 @@
-"""Which page of a shard's cache holds which tokens. A full page is stored once, whoever asks for it."""
+"""Which page of a shard's cache holds which tokens. A full page is stored once, whoever asks for it.
+
+A page lives while a row or a dialogue's seat holds it. Nothing is evicted for lack of room, so no result's rounding
+depends on the pool's size. A turn renders its whole prompt and reads what no page holds yet, so private text and
+dropped turns leave the cache by one rule.
+"""
 
 import collections
 from collections.abc import Iterator, Sequence

@@ -31,6 +31,7 @@ def write_response(text: str) -> str:
 
 
 def read_plan(text: str) -> Plan | None:
+    """The `think` and the `strategy` in a turn's private text."""
     parts = _parts(_PLAN, text)
     return Plan(*parts) if parts else None
 

@@ -1,4 +1,16 @@
-"""Social-R1's analyses (arXiv 2603.09249) by definitions of ours, and consistency on twins: records in, numbers out."""
+"""Social-R1's analyses (arXiv 2603.09249) by definitions of ours, and consistency on twins: records in, numbers out.
+
+- A mention is an option's letter in a form such as `option B`, or its whole text. Its position is a share of the
+  reasoning's characters. Sound reasoning also names options, so read the series `text` against `reference`, which is
+  the question's own reasoning, and not against 0.
+- A stage is right if a judge, who does not see the answer, gives it more than 5 of 10. Without a judge it must equal
+  the question's own, which is used only if most replies have one stage word for word. A missing stage is wrong.
+- Distractors are English sentences of distant scenery, so questions in other languages are refused. A model from
+  scratch has never seen their words.
+- Twins' answers are compared by their text. A model that overlooks the event gives the same answer to both.
+
+Failed calls are left out and counted, and so are replies without a reasoning where the reasoning is measured.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,8 @@
-"""The four stages of Social Information Processing: finding them in a reasoning, and asking a judge about them."""
+"""The four stages of Social Information Processing: finding them in a reasoning, and asking a judge about them.
+
+Labels such as `Cues:` decide where there are any. A sentence before the first label is the response if it speaks of an
+answer or an option, the goal if of wanting, the interpretation if of believing or feeling, and otherwise a cue.
+"""
 
 import re
 from collections.abc import Sequence

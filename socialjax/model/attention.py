@@ -2,6 +2,10 @@
 
 A prompt is stored once and read by all its samples from the same packed row, by one softmax over several segments.
 On a TPU or a GPU, `TreeAttention` takes a fused kernel instead wherever that serves.
+
+The splash and cuDNN kernels equal this path in Pallas's interpreter and behind a stand-in. Splash compiles for v5e and
+v6e, and the paged kernel and cuDNN's have only been lowered. Do not merge two fused attentions through their
+log-sum-exp outputs in training: those carry no gradient.
 """
 
 import functools

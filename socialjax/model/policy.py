@@ -42,6 +42,8 @@ class Network:
 
 @dataclasses.dataclass(frozen=True)
 class Policy(Network):
+    """A model with its weights. `chat.encode(text)` gives a text's tokens."""
+
     chat: Chat
 
 

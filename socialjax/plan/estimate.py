@@ -1,4 +1,12 @@
-"""From the costs of a run to its peak memory on a slice, its hours, and what to change if it does not fit."""
+"""From the costs of a run to its peak memory on a slice, its hours, and what to change if it does not fit.
+
+Each program takes the longer of two times: its arithmetic at 30% of the slice's peak rate and, while it samples,
+reading its weights and caches at half the memory's bandwidth. Both shares are assumptions.
+
+The hours leave out `data.eval`, DAPO's further rollouts, compiling, checkpoints and waiting for servers. The memory
+leaves out loading, checkpoints and the host's. No tokenizer is read, so a judge's instructions count as 512 tokens, and
+scenarios on a hub as SOTOPIA's.
+"""
 
 import functools
 from collections.abc import Sequence

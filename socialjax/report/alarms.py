@@ -1,4 +1,9 @@
-"""Signs that training has taught something other than the task."""
+"""Signs that training has taught something other than the task.
+
+The reward has risen while the score fell if both least-squares slopes are clear by their 95% intervals, over all of
+GRPO or its later half, or if the reward rose and the test score clearly fell. Social-R1's curriculum raises the reward
+by itself. Answers are nearly all the same if 95% of 20 or more are, unless they are right.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,12 @@
-"""The numbers of a paper's main table: variants by benchmarks, their macro average, and p-values."""
+"""The numbers of a paper's main table: variants by benchmarks, their macro average, and p-values.
+
+The average weighs the benchmarks equally, and its interval allows for the seeds and stories that they share. Scores of
+different kinds get none. A p-value is the two-sided level at which the paired difference's interval touches 0, so it
+errs on the large side as the intervals do. Choosing rows or columns changes the correction.
+
+The table's folder has an ordinary folder of `eval` for each cell, in `evals/BENCHMARK/ROW/`. `--limit` and
+`--max_calls` count for each cell by itself.
+"""
 
 import dataclasses
 import math

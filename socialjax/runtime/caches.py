@@ -1,4 +1,8 @@
-"""What is kept between commands to save time, and may be deleted."""
+"""What is kept between commands to save time, and may be deleted.
+
+Compiled programs are in `~/.cache/socialjax/programs`, which is cut back to 4 GiB at each start.
+`JAX_COMPILATION_CACHE_DIR` takes that folder's place, and runs on several hosts keep programs only if it is set.
+"""
 
 import contextlib
 import logging

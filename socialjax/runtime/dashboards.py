@@ -1,4 +1,9 @@
-"""Where metrics are watched: TensorBoard's files and, if a project is named, Weights & Biases."""
+"""Where metrics are watched: TensorBoard's files and, if a project is named, Weights & Biases.
+
+A run folder is one run there, through all its stages and resumes. It gets the config, each metric as `STAGE/NAME` and
+the results, but no key and no command line. Steps that a resume repeats appear twice, and copied stages do not appear.
+If the client fails, the run warns once and goes on without it.
+"""
 
 import contextlib
 import importlib.util

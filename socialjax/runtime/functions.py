@@ -1,4 +1,8 @@
-"""Functions that a script passes, under a name that follows from their code and from the values that they read."""
+"""Functions that a script passes, under a name that follows from their code and from the values that they read.
+
+The name covers the code, the defaults, and the variables, functions and objects of the script's that it reads, however
+indirectly. Of an object from an installed library only the type counts, and files that it opens do not count.
+"""
 
 import argparse
 import contextlib

@@ -1,4 +1,9 @@
-"""Hosts that run one command together. All of them make the same calls in the same order, these among them."""
+"""Hosts that run one command together. All of them make the same calls in the same order, these among them.
+
+Process 0 writes the logs and files, apart from checkpoint shards and cached replies. Calls to a server, and what is
+left of `max_calls`, are divided among the hosts. If one dies, the others fail at their next exchange, or after 100
+seconds without its heartbeat. LoRA, and a model with a mesh of its own, are tested within one process only.
+"""
 
 import contextlib
 import contextvars

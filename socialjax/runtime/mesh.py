@@ -1,4 +1,8 @@
-"""The device mesh, and moving arrays between it and the hosts."""
+"""The device mesh, and moving arrays between it and the hosts.
+
+A device holds 1/tp of a model while it samples, so that no token waits for a gather. So each model has a mesh of its
+own, whose tp is raised until that share is 2^30 weights or fewer, as far as it divides the key and value heads.
+"""
 
 import glob
 import logging

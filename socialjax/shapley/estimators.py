@@ -1,4 +1,12 @@
-"""Shapley values from evaluated coalitions: many games at once, or one game from its value function."""
+"""Shapley values from evaluated coalitions: many games at once, or one game from its value function.
+
+- One evaluation of a coalition is taken to be exact. With few repeats the interval is widened to Student's.
+- Below the full budget, symmetry and the null player hold only approximately.
+- NaN is a failed evaluation. It is an error if the rest do not determine the values.
+- The budget is at least min(2n + 2, 2^n), so from 100 players on the default is too small.
+- The regressions take at most 16,384 coalitions and the Gaussian process 2,048, or all those of up to 14 players. The
+  Gaussian process takes time cubic in the budget, and suits a few hundred.
+"""
 
 import collections
 import functools

@@ -1,4 +1,7 @@
-"""How near a seat is to its goal before and after a turn, by a judge or by the game's own scripts and points."""
+"""How near a seat is to its goal before and after a turn, by a judge or by the game's own scripts and points.
+
+The computed score is the mean final score, on a scale of 0 to 10, if the script `varied` took over from there.
+"""
 
 import functools
 import math

@@ -25,6 +25,8 @@ _FOUNDATION = (
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
+    """A part of a method, which makes one value from those of earlier stages and stores it in the run folder."""
+
     name: str
     run: Callable[..., Any]  # takes what it reads, does what the run folder lacks, and returns what it makes
     reads: Sequence[str] = ()  # each from the latest stage before it that makes something of that name

@@ -1,4 +1,14 @@
-"""What a command's settings only name: data, models, trained heads and a user's code. Each gets a digest."""
+"""What a command's settings only name: data, models, trained heads and a user's code. Each gets a digest.
+
+An input that has changed counts as a changed field, and one that was only moved or copied does not. These count:
+
+- Of data, its contents and the columns that are read.
+- Of a model, its weights, config, tokenizer and chat template. If the hub has a new revision, set `model.name` to a
+  folder with the earlier one, such as its snapshot in Hugging Face's cache.
+- Of a run as a model, its checkpoint and the model that it was trained on.
+- Of a reward, an environment or a method, its file and all that this imports from its own folder or package.
+- Of a server, its address, the model's name and the extra request fields.
+"""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,16 @@
-"""Reading `rollouts/`, which has a file for each step and a line for each sample. docs/runs.md lists the fields."""
+"""Reading `rollouts/`, which has a file for each step and a line for each sample.
+
+- `id`, `text`, `reward`: The question or history, what was sampled, and what it earned.
+- Each term by its name: Its unweighted value, or null where it was not scored.
+- `advantage`: The one that the update used. It is null without a reward, and in a group that DAPO dropped.
+- `gold`, `answer`, `tokens`: On questions, the right answer, the one that was read, and the number of tokens.
+- `turn`: On dialogues, the text as it was read.
+- `reasons`: By term, the last 2,000 characters of a served judge's reason or thinking.
+- `prompt`, `weights`, `opening`, and `question` or `history`: On a group's first line only.
+
+In TSR, a group of plans is followed by the responses to each. Steps of version 0.1.0 have only the first two entries
+and the prompt, so no function can rescore them.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence

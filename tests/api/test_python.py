@@ -1,10 +1,6 @@
 """Training and evaluating from a script, held to what the commands give for the same data in files."""
 
 import dataclasses
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import datasets
 import numpy as np
@@ -191,16 +187,3 @@ def test_a_dialogue_method_takes_a_list(tmp_path):
     config.data.train = QUESTIONS
     with pytest.raises(socialjax.UserError, match="data.train, index 0"):
         socialjax.train(config, tmp_path)
-
-
-@pytest.mark.slow
-def test_the_manuals_examples_run(tmp_path):
-    first, _, last = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.S
-    )
-    shorter = "config.update_from_flattened_dict({'grpo.steps': 2, 'heads.steps': 2, 'eval.limit': 8})\nrun = "
-    readme = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.S)[1]
-    # The README's example is the same run, so it only opens it again.
-    script = first.replace("run = ", shorter) + last + readme.replace("print(", shorter.replace("run = ", "print("))
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert "'count': 190" in output and "custom" in output

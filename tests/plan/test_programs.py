@@ -11,6 +11,7 @@ CASES = {
     "tsr:tiny": ["episode_score"],
     "tsr:qwen2.5-7b": ["no_planning"],
     "social_r1:cpu": ["full"],
+    "ampo:tiny": ["full"],
 }
 
 

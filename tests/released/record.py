@@ -1,4 +1,9 @@
-"""Records the fixtures of a new format version: python -m tests.released.record tests/released/format-N."""
+"""Records the fixtures of a new format version: python -m tests.released.record tests/released/format-N.
+
+Never record an existing version again: a new format gets a folder beside the others. A new config field needs no new
+format, since an older run takes the preset's value for it. Where that would change what older runs did, the method's
+file in `configs/` names their value in `BEFORE`. `interface.txt` lists the names that must stay.
+"""
 
 import contextlib
 import json

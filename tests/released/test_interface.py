@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import importlib
 import inspect
-import re
 from pathlib import Path
 
 import socialjax
@@ -15,13 +14,15 @@ from socialjax.runtime.run_folder import flatten
 from socialjax.stages import Sample
 
 METHODS = ("social_r1", "savoir", "tsr", "ampo")
-MANUAL = Path(__file__).parents[2] / "docs" / "interface.md"
+MANUAL = Path(__file__).parents[2] / "docs"
 
 
-def documented():
-    for name, parameters in re.findall(r"^\| `(socialjax\.[\w.]+)\((.*)\)` \|", MANUAL.read_text(), re.M):
-        for method in METHODS:
-            yield name.replace("METHOD", method), re.findall(r"\w+", parameters)
+def public_names():
+    for name in set(socialjax.__all__) - {"UserError"}:
+        found = getattr(socialjax, name)
+        members = [f"{name}.{member}" for member in found.__all__] if inspect.ismodule(found) else [name]
+        yield from (f"socialjax.{member}" for member in members)
+    yield from (f"socialjax.configs.{method}.{name}" for method in METHODS for name in ("get_config", "get_ablations"))
 
 
 def resolve(name):
@@ -30,7 +31,7 @@ def resolve(name):
 
 
 def interface():
-    for name, _ in documented():
+    for name in public_names():
         for place, parameter in enumerate(inspect.signature(resolve(name)).parameters.values()):
             if parameter.kind == parameter.VAR_KEYWORD:
                 continue
@@ -38,7 +39,7 @@ def interface():
             yield f"python {name} {parameter.name} {position}" + " required" * (parameter.default is parameter.empty)
     yield from (f"run {name}" for name in vars(socialjax.Run) if not name.startswith("_"))
     for kind in (envs.Environment, stages.DialogueStages, stages.QuestionStages):
-        page = "".join((MANUAL.parent / name).read_text() for name in ("environments.md", "new_method.md"))
+        page = "".join((MANUAL / name).read_text() for name in ("environments.md", "new_method.md"))
         for name, member in vars(kind).items():
             if inspect.isfunction(member) and f"`{name}(" in page:
                 yield " ".join([f"method {kind.__name__}.{name}", *list(inspect.signature(member).parameters)[1:]])
@@ -57,16 +58,6 @@ def interface():
             yield f"preset {method}:{preset}"
             yield from (f"field {method} {name}" for name in flatten(config.to_dict()))
             yield from (f"ablation {method} {name}" for name in module.get_ablations(config))
-
-
-def test_the_manual_lists_every_public_name_with_its_parameters():
-    listed = dict(documented())
-    parts = [name for name in socialjax.__all__ if inspect.ismodule(getattr(socialjax, name))]
-    exported = {f"socialjax.{part}.{name}" for part in parts for name in getattr(socialjax, part).__all__}
-    exported |= {f"socialjax.{name}" for name in set(socialjax.__all__) - {*parts, "UserError"}}
-    assert {name for name in listed if ".configs." not in name} == exported
-    for name, parameters in listed.items():
-        assert list(inspect.signature(resolve(name)).parameters) == parameters, name
 
 
 def test_nothing_released_is_gone_and_nothing_is_added_unawares():

@@ -1,4 +1,14 @@
-"""Hard stories: searches for twin plots that only following each person's mind tells apart, and writes them out."""
+"""Hard stories: searches for twin plots that only following each person's mind tells apart, and writes them out.
+
+Items 2k and 2k + 1 have the same sentences, but one person comes or goes on the other side of one change. They share a
+`cluster`, `meta["twin"]` is the other's id, and `meta["order"]` is the depth of the belief.
+
+People believe the last thing that they saw or were told, and expect the same of others. Coming back reveals nothing.
+Pairs that a rule without nested beliefs solves are dropped, so nested stories are full of secret watching.
+
+The splits share no name, topic, sentence pattern or order of events. They do share the kinds of question and the
+wording of the reasoning. Classifiers that see the order of the sentences have not been measured on them.
+"""
 
 import functools
 import random

@@ -1,4 +1,10 @@
-"""Short first-order belief stories in a small vocabulary."""
+"""Short first-order belief stories in a small vocabulary.
+
+Max and Leo put the apple in the closet. Max leaves. Leo moves the apple to the box. Max comes back. Leo leaves.
+    Where will Max look for the apple?    A. closet  B. chest  C. box
+
+True and false beliefs are equally common.
+"""
 
 import dataclasses
 import random

@@ -1,4 +1,11 @@
-"""Short belief stories that are asked about twice, so that the answer needs both who is away and when."""
+"""Short belief stories that are asked about twice, so that the answer needs both who is away and when.
+
+Everybody sees the key in the bag. Anna leaves. Anna comes back. Ben leaves. Leo moves the key to the box.
+    Ben comes back. Where will Anna look for the key?    A. bag  B. box
+
+Items 2k and 2k + 1 ask about each of the two. There are about 18,000 stories, so a long split repeats some. Only Anna
+and Ben are asked about, because a model from scratch must learn to match each name.
+"""
 
 import random
 

@@ -1,4 +1,14 @@
-"""Which options an answer chooses, read as a person would. A hedge between options chooses none."""
+"""Which options an answer chooses, read as a person would. A hedge between options chooses none.
+
+With the options A `the jar`, B `the box` and C `the bag`:
+
+- `(b)`, `**B**`, `{"answer": "B"}`, `In the box.`, `B, not A` and `选B` all choose B.
+- `B or A`, `The answer is B. No, it is A.` and `B. the jar` choose nothing.
+- `She looks in the box first.` chooses nothing, since prose must announce its choice or give its letter.
+- `A, C` chooses both if the question asks for several options, and is otherwise a hedge.
+
+Options with the same text are one answer.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Matching the answer to a question without options against the accepted ones."""
+"""Matching the answer to a question without options against the accepted ones.
+
+Case, punctuation, articles, a leading `in` or `at`, a beginning in the question's own words and reasons after `because`
+make no difference. So `The key is in the box.` matches `box`, and `The box or the jar` does not.
+"""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,8 @@
-"""Sotopia-RL's direct attribution: a judge who reads the whole episode rates each utterance's part in each score."""
+"""Sotopia-RL's direct attribution: a judge who reads the whole episode rates each utterance's part in each score.
+
+An utterance gets score * rating / 3, with ratings from 0 to 3. That is rescaled across the data for each dimension
+whose weight is not 0, and the dimensions are averaged equally.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,9 @@
-"""The history H(S) that a coalition S of one agent's utterances leaves."""
+"""The history H(S) that a coalition S of one agent's utterances leaves.
+
+It has those utterances in order, each with the partner's reply, and the partner's opening. The rules apply to what is
+kept: an acceptance closes whatever offer then stands, and a move whose seat is no longer to act is skipped. A history
+that has ended is scored as it stands.
+"""
 
 from collections.abc import Iterable
 

@@ -1,6 +1,10 @@
 """R = format * (w_outcome * outcome + tau(step) * (w_structure * structure + w_content * content)) * length^w_length
 
 A user's own terms are added inside the bracket. Each of ours lies in [0, 1], and a weight of 0 turns it off.
+
+The length factor is exp(-repetition_slope * (r - free_repetition)) where r, the share of repeated token 4-grams, is
+above the free share, times exp(-d / falloff) at d tokens outside `min_tokens` to `max_tokens`. Text outside the
+reasoning, beyond 200 characters, does not count towards the minimum. A negative bracket is not scaled by it.
 """
 
 import dataclasses

@@ -1,4 +1,10 @@
-"""The SIP reward heads: their stage of training, their held-out check, and the rewards they give."""
+"""The SIP reward heads: their stage of training, their held-out check, and the rewards they give.
+
+A head's score is an MLP on the text's last hidden state, less a learned multiple of the backbone's surprise at the
+text, and its sigmoid is the reward. The loss is Bradley-Terry, plus a small penalty that centres the scores, plus the
+cross-entropy of the better text. A content head sees only the question and its own stage, so it holds the stage against
+the story and not against its neighbours.
+"""
 
 import logging
 from collections import defaultdict

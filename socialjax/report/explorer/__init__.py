@@ -1,4 +1,9 @@
-"""The samples, test items and credits of a page, as the data that its script shows."""
+"""The samples, test items and credits of a page, as the data that its script shows.
+
+They share about 20 MB, or 1 MB in a notebook, while tables and curves count everything. Each step gets an equal share,
+first for the groups in which a wrong answer beats a right one, so they are no random sample. Test items are evenly
+spaced. A page on 20,000 episodes opens in under 2 seconds (experiments/speed/large_report.py).
+"""
 
 from collections.abc import Sequence
 

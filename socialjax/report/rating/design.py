@@ -1,4 +1,8 @@
-"""Who rates which items, in what order, and with which side first."""
+"""Who rates which items, in what order, and with which side first.
+
+The raters' loads differ by one item at most, and an item goes to raters who have few in common so far. Each page has
+its own order. Each source of a pair stands first for half of a rater's items, and for half of an item's raters.
+"""
 
 import collections
 import random

@@ -1,4 +1,13 @@
-"""Intervals that hold for new raters and new scenarios at once, and agreement between those who rate."""
+"""Intervals that hold for new raters and new scenarios at once, and agreement between those who rate.
+
+With R raters and C scenarios, the margin is
+
+    (t(C-1) + (t(R-1) - t(C-1)) w^1.5) sqrt(V),    V = V_raters + V_shared,    w = V_raters / V
+
+V_raters is the squared standard error from the raters' means, and V_shared comes from the covariance of different
+raters on one scenario. With one rater, and for a judge, the interval is over scenarios only. Alpha is NLTK's, and has
+no interval. The tests hold it to Krippendorff's published example, and the margin to lme4's Penicillin data.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,14 @@
-"""Does AMPO think only where thought pays? docs/results.md has the design and the result."""
+"""Does AMPO think only where thought pays? docs/results.md has the answer.
+
+Relayed news came through five people, so the answer is a parity that a small model finds only by tracing them. The
+teacher picks a mode at random. It traces in modes 3 and 4, and guesses in modes 1 and 2.
+
+- Hypothesis: `full` gets as many points as `plain_grpo` in fewer tokens, and picks a deep mode more often for relayed
+  news than for first-hand news.
+- Measure: Points, tokens and the share of deep modes after 40 steps, on seeds 10 to 12. The 512 test tasks are fresh
+  draws of the 66 prompts of training.
+- Tuning: Both variants share the warm start and one learning rate, which is that of the other studies.
+"""
 
 import collections
 import statistics

@@ -1,4 +1,16 @@
-"""Does SAVOIR's credit teach more than simpler credit as the dialogue grows? docs/results.md has the answer."""
+"""Does SAVOIR's credit teach more than simpler credit as the dialogue grows? docs/results.md has the answer.
+
+A van is lent at the end if the agent has made the good one of two promises on each of two subjects. Each other remark
+earns 1 or -1 by the neighbour's hidden taste. The expected points have a closed form, which gives exact Shapley values.
+
+- Hypothesis: `full` gets more points than `uniform`, `expected_utility` and `shapley`, and more so in longer dialogues.
+- Measure: Points on 256 held-out games, on seeds 10 to 14.
+- Budget: Each variant credits the same 32 dialogues, and takes 60 steps for its reward model and 20 of GRPO.
+- Oracles: `exact_futures` has exact expected utilities. `exact_rewards` runs GRPO on the exact expected prize, and was
+  added after the first runs.
+- Tuning: The game and the sizes were shaped on seed 0, until the oracle could learn it. GRPO's learning rate is the
+  better of 0.001 and 0.003 for `uniform` there.
+"""
 
 from ml_collections import ConfigDict
 

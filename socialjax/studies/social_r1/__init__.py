@@ -1,4 +1,17 @@
-"""Do Social-R1's process rewards keep a policy off a shortcut? docs/results.md gives the protocol."""
+"""Do Social-R1's process rewards keep a policy off a shortcut? docs/results.md has the answer.
+
+Max puts the key in the bag. It moves to the box. Max leaves. It moves to the pot. A stranger guesses the pot.
+    Where will Max look?    A. bag  B. box  C. pot
+
+- Hypothesis: `full` beats `outcome_only` by more as the dial rises, and by nothing at chance.
+- Measure: Accuracy at temperature 1 on the 288 held-out questions where the shortcut fails, on seeds 10 to 14.
+- Variants: `exact_rewards` has the rule for structure and the simulator's stages for content. All replies fit the
+  length window, so `no_length` is left out.
+- Tuning: All share 40 steps of 16 x 4 samples. The learning rate is the better of 3e-4 and 1e-3 for `outcome_only`, at
+  chance and on seed 0. The sizes and the dial's points were set on that seed too.
+
+The heads get at least 97% of their held-out pairs right here, which they do not on real questions.
+"""
 
 import dataclasses
 

@@ -1,4 +1,16 @@
-"""Does TSR's variance gate help where the goal score is flat? docs/results.md has the design and the result."""
+"""Does TSR's variance gate help where the goal score is flat? docs/results.md has the answer.
+
+A request is worth 5 for the right appeal and 5 for the right closing. The teacher picks the right strategy 80% of the
+time and follows it 50% of the time, and the judge's noise has a deviation of 0.5. So the game is made for the gate:
+strategies are better than their execution, adherence is exact, and noise is unbiased.
+
+- Hypothesis: The gate beats `goal_only` and `no_planning` at 0.5 and 1, `adherence_only` at 0 and 0.5, and `fixed_mix`
+  by little if at all. Noise of 2 removes its lead over `goal_only`.
+- Measure: Worth after 40 steps, on 512 fresh samples for the same four neighbours, on seeds 10 to 14.
+- Tuning: All variants share one learning rate, the better of two for `goal_only` on seed 0.
+
+For noise of 2, add `--points=0.5 --config.data.train=env:socialjax.studies.tsr.favours:NOISY`.
+"""
 
 from ml_collections import ConfigDict
 
