@@ -16,7 +16,7 @@
   are equal, as for a lone utterance however it ends, so presets with short dialogues use the second.
 - `credit.batch_size`: The histories that are played at a time.
 - `credit.max_failed`: Training stops, to be run again, if a greater share of seats lacks credits.
-- `heads.from_policy`: Starts the reward model from the warm start. From random weights, `tiny`'s learns nothing.
+- `heads.from_policy`: Starts the reward model from the warm start, and not from the untrained model.
 """
 
 from ml_collections import ConfigDict

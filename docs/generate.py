@@ -10,7 +10,7 @@ import inspect
 import pkgutil
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -77,14 +77,23 @@ def _commands() -> Iterator[str]:
 
 def _python_names() -> Iterator[str]:
     yield "# Python names\n\n[What stays](../interface.md) says what is promised about these."
+    promised = (ROOT / "tests/released/interface.txt").read_text()
     for name in socialjax.__all__:
         found = getattr(socialjax, name)
         members = {f"{name}.{own}": getattr(found, own) for own in found.__all__} if inspect.ismodule(found) else {}
         for path, member in (members or {name: found}).items():
-            is_error = inspect.isclass(member) and issubclass(member, Exception)
-            parameters = "message" if is_error else ", ".join(inspect.signature(member).parameters)
-            usage = f"socialjax.{path}({parameters})\n\n{inspect.getdoc(member) or ''}"
-            yield f"## {path}\n\n{textwrap.indent(usage, '    ')}"
+            yield f"## {path}\n\n{_usage(f'socialjax.{path}', member)}"
+            for method in re.findall(rf"^method {member.__name__}\.(\w+)", promised, re.M):
+                yield f"### {member.__name__}.{method}\n\n{_usage(method, getattr(member, method))}"
+
+
+def _usage(name: str, member: Callable) -> str:
+    if inspect.isclass(member) and issubclass(member, Exception):
+        signature = "(message)"
+    else:
+        parameters = [p.replace(annotation=p.empty) for p in inspect.signature(member).parameters.values()]
+        signature = str(inspect.Signature(parameters))
+    return textwrap.indent(f"{name}{signature}\n\n{inspect.getdoc(member) or ''}", "    ")
 
 
 def _presets() -> Iterator[str]:

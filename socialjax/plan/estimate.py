@@ -6,6 +6,10 @@ reading its weights and caches at half the memory's bandwidth. Both shares are a
 The hours leave out `data.eval`, DAPO's further rollouts, compiling, checkpoints and waiting for servers. The memory
 leaves out loading, checkpoints and the host's. No tokenizer is read, so a judge's instructions count as 512 tokens, and
 scenarios on a hub as SOTOPIA's.
+
+Social-R1's test prompts are taken to be within `data.max_prompt_tokens`, which a run does not enforce. In `--json`,
+`peak_bytes` and `capacity_bytes` are per chip. `rollouts` and `judge_calls` are upper bounds, to which `per_test_item`
+adds for each item of `data.eval`.
 """
 
 import functools

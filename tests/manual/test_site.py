@@ -7,9 +7,12 @@ import sys
 import pytest
 from socialjax.configs import common, dialogue
 
+from socialjax.cli.config import load_config
 from socialjax.cli.main import parse
 from socialjax.runtime.run_folder import flatten
-from tests.manual.pages import PAGES, ROOT, blocks, commands, shown_commands
+from tests.manual.pages import PAGES, ROOT, shown_commands
+
+METHODS = ("social_r1", "savoir", "tsr", "ampo")
 
 
 @pytest.mark.slow
@@ -19,18 +22,30 @@ def test_the_site_builds_with_search_and_no_broken_link(tmp_path):
     assert all(word in index for word in ("--judge_calls", "reward.target_tokens", "group_advantages"))
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_every_command_has_only_flags_that_exist(page):
-    run = [words for block in blocks(page) if block.language == "bash" for words in commands(block.code)]
-    for program, *words in run + shown_commands(page):
-        assert program != "socialjax" or all(word.startswith("--config.") for word in parse(words).overrides), words
+@pytest.mark.parametrize("words", [words for page in PAGES for words in shown_commands(page)], ids=" ".join)
+def test_a_command_that_is_only_shown_has_flags_and_fields_that_exist(words, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    args = parse(words[1:])
+    assert load_config(args.config, args.overrides).method if words[1] == "train" else not args.overrides
+
+
+def test_the_fields_and_files_in_the_prose_exist():
+    configs = [load_config(f"{method}:tiny") for method in METHODS]
+    fields = [name for config in configs for name in flatten(config.to_dict())]
+    sections = "|".join({name.split(".")[0] for name in fields if "." in name})
+    text = " ".join(page.read_text() for page in PAGES.values())
+    named = set(re.findall(rf"`(?:--config\.)?((?:{sections})\.[a-z_.*]+)(?<!jsonl)[`=]", text))
+    assert len(named) > 30 and {name for name in named if not fnmatch.filter(fields, name)} == set()
+    assert [
+        path for path in re.findall(r"\b(?:experiments|configs)/[\w/.]*\w", text) if not (ROOT / path).exists()
+    ] == []
 
 
 def test_only_the_long_experiments_are_shown_without_being_run():
     assert {page for page in PAGES if shown_commands(page)} == {"README", "results"}
 
 
-@pytest.mark.parametrize("method", ["social_r1", "savoir", "tsr", "ampo"])
+@pytest.mark.parametrize("method", METHODS)
 def test_every_field_is_explained_and_every_explanation_has_a_field(method):
     def explained(module):
         return re.findall(r"`([\w.*]+)`", " ".join(re.findall(r"^- (.*?`):", module.__doc__, re.M)))

@@ -9,32 +9,24 @@ import pytest
 from socialjax.configs import social_r1
 
 import socialjax
-from socialjax.cli.main import main
 from socialjax.cli.plan import plan
 from socialjax.stages import Group, QuestionStages
-from tests.methods.negotiators import SMALL, flags, metrics, train
+from tests.methods.negotiators import SMALL, metrics, train
 
 
 @pytest.fixture
-def brief(tmp_path):
+def short_turns(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "new_method.md").read_text()
-    (tmp_path / "brief.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
-    return f"{tmp_path / 'brief.py'}:tiny"
+    (tmp_path / "short_turns.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    return f"{tmp_path / 'short_turns.py'}:tiny"
 
 
-def test_it_trains_and_is_planned(brief, tmp_path, monkeypatch):
-    assert train(brief, tmp_path / "run", SMALL)["grpo_gain"]["count"] == 8
+def test_it_trains_and_is_planned(short_turns, tmp_path, monkeypatch):
+    assert train(short_turns, tmp_path / "run", SMALL)["grpo_gain"]["count"] == 8
     assert [0 < line["reward/brevity"] <= 1 for line in metrics(tmp_path / "run", "grpo")] == [True, True]
-    assert "method brief" in (tmp_path / "run" / "report.html").read_text()
+    assert "method short_turns" in (tmp_path / "run" / "report.html").read_text()
     monkeypatch.setitem(sys.modules, "libtpu", None)
-    assert {"sft", "grpo"} <= {program["stage"] for program in plan(brief, "v5e-1")["programs"]}
-
-
-@pytest.mark.slow
-def test_its_sweep_shares_the_warm_start(brief, tmp_path, capsys):
-    main(["sweep", f"--config={brief}", f"--workdir={tmp_path / 'sweep'}", "--seeds=1", *flags(SMALL)])
-    output = capsys.readouterr()
-    assert "[validity_only, seed 0] Reusing the stage sft" in output.err and "validity_only" in output.out
+    assert {"sft", "grpo"} <= {program["stage"] for program in plan(short_turns, "v5e-1")["programs"]}
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import socialjax
@@ -38,10 +39,10 @@ def interface():
             position = "by name" if parameter.kind == parameter.KEYWORD_ONLY else f"at {place}"
             yield f"python {name} {parameter.name} {position}" + " required" * (parameter.default is parameter.empty)
     yield from (f"run {name}" for name in vars(socialjax.Run) if not name.startswith("_"))
-    for kind in (envs.Environment, stages.DialogueStages, stages.QuestionStages):
+    for kind in (envs.Environment, stages.DialogueStages, stages.QuestionStages, stages.Job):
         page = "".join((MANUAL / name).read_text() for name in ("environments.md", "new_method.md"))
         for name, member in vars(kind).items():
-            if inspect.isfunction(member) and f"`{name}(" in page:
+            if inspect.isfunction(member) and re.search(rf"`(job\.)?{name}\(", page):
                 yield " ".join([f"method {kind.__name__}.{name}", *list(inspect.signature(member).parameters)[1:]])
     yield from (f"sample {field.name}" for field in dataclasses.fields(Sample))
     yield from (f"sample question.{field.name}" for field in dataclasses.fields(Question))
