@@ -2,8 +2,11 @@ site_name: socialjax
 strict: true
 use_directory_urls: false
 theme: {name: readthedocs, highlightjs: false}
+extra_css: [site.css]
 hooks: [docs/generate.py]
-exclude_docs: "*.py*"
+exclude_docs: |
+  /generate.py
+  /__pycache__/
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
 not_in_nav: /source/
 nav:

@@ -56,8 +56,8 @@ def _docstring(path: str) -> str:
 
 
 def _source(path: str) -> str:
-    code = textwrap.indent((ROOT / path).read_text().split('"""', 2)[2].strip(), "    ")
-    return f"# `{path}`\n\n{_docstring(path).replace('<', '&lt;')}\n\n## Source\n\n{code}"
+    code = (ROOT / path).read_text().split('"""', 2)[2].strip()
+    return f"# `{path}`\n\n{_docstring(path)}\n\n## Source\n\n````python\n{code}\n````"
 
 
 def _entry(path: str) -> str:

@@ -20,6 +20,10 @@ def test_the_site_builds_with_search_and_no_broken_link(tmp_path):
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
     index = (tmp_path / "search" / "search_index.json").read_text()
     assert all(word in index for word in ("--judge_calls", "reward.target_tokens", "group_advantages"))
+    # MkDocs itself passes a link to a page that it has left out.
+    for page in set(tmp_path.rglob("*.html")) - {tmp_path / "404.html"}:
+        links = re.findall(r'<(?:a|img) [^>]*?(?:href|src)="([^"#:]+)[#"]', page.read_text())
+        assert [link for link in links if not (page.parent / link).exists()] == [], page
 
 
 @pytest.mark.parametrize("words", [words for page in PAGES for words in shown_commands(page)], ids=" ".join)
