@@ -1,6 +1,7 @@
 """Training for as many GRPO steps as a budget pays for."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 from typing import Any, NamedTuple
@@ -37,29 +38,35 @@ def train_within(budget: Budget, config: ConfigDict, folder: AnyPath) -> None:
     """Sets `grpo.steps`. A step's cost is known only once it is taken, so the run is extended until no more fit."""
     config.grpo.steps = read_config(folder)[_GRPO]["steps"] if is_run(folder) else 1
     while True:
-        if Job(config, folder).workspace.checkpoints(_GRPO).latest() != config.grpo.steps:
-            _run(config, folder, evaluate=False)
+        checkpoints = Job(config, folder).workspace.checkpoints(_GRPO)
+        if checkpoints.latest() != config.grpo.steps:
+            _run(budget, config, folder, evaluate=False)
+            config.grpo.steps = checkpoints.latest()  # fewer, if they grew dear enough to use the budget up
         if not (more := _affordable_steps(budget, folder, config.grpo.steps)):
             break
         config.grpo.steps += more
-    _run(config, folder, evaluate=True)
+    _run(budget, config, folder, evaluate=True)
     write_report(folder)
 
 
 def _affordable_steps(budget: Budget, folder: AnyPath, taken: int) -> int:
     """Only a part of them while many are left, since steps may grow dearer."""
-    stages = usage.by_stage(folder)
-    if not (per_step := stages.get(_GRPO, collections.Counter())[budget.unit] / taken):
+    if not (per_step := usage.by_stage(folder).get(_GRPO, collections.Counter())[budget.unit] / taken):
         raise UserError(
             f"The GRPO steps of {folder} spend no {budget.unit}, so that budget cannot end them. Choose another unit."
         )
-    left = max(budget.amount - sum(spent[budget.unit] for spent in stages.values()), 0) / per_step
+    left = _left(budget, folder) / per_step
     return int(left if left < 4 else min(0.75 * left, 8 * taken))
 
 
-def _run(config: ConfigDict, folder: AnyPath, evaluate: bool) -> None:
+def _left(budget: Budget, folder: AnyPath) -> int:
+    return max(budget.amount - sum(spent[budget.unit] for spent in usage.by_stage(folder).values()), 0)
+
+
+def _run(budget: Budget, config: ConfigDict, folder: AnyPath, evaluate: bool) -> None:
     def recorded(stage: Stage, *inputs: Any) -> Any:
-        with usage.recorded(folder, stage.name):
+        limit = usage.allowance(budget.unit, _left(budget, folder)) if stage.name == _GRPO else contextlib.nullcontext()
+        with usage.recorded(folder, stage.name), limit:
             return stage.run(*inputs)
 
     job = Job(config, folder)

@@ -13,6 +13,7 @@ UNFINISHED = "unfinished"  # starts of a stage that were killed before they coul
 
 _FILE = "usage.json"
 _spent: collections.Counter[str] = collections.Counter()
+_limits: dict[str, int] = {}
 
 
 def count(unit: str, amount: int) -> None:
@@ -28,6 +29,20 @@ def uncounted() -> Iterator[None]:
     finally:
         _spent.clear()
         _spent.update(before)
+
+
+@contextlib.contextmanager
+def allowance(unit: str, amount: int) -> Iterator[None]:
+    """A training loop in here ends with the step that uses it up."""
+    _limits[unit] = _spent[unit] + amount
+    try:
+        yield
+    finally:
+        del _limits[unit]
+
+
+def is_used_up() -> bool:
+    return any(_spent[unit] >= limit for unit, limit in _limits.items())
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from jaxtyping import PyTree
 from socialjax.model.decoder import Decoder
 from socialjax.model.policy import Policy
 from socialjax.rl.update import Objective, Optimizer, update
-from socialjax.runtime import hosts, mappings, stopping
+from socialjax.runtime import hosts, mappings, stopping, usage
 from socialjax.runtime.checkpoints import DIVERGED, Checkpoints
 from socialjax.runtime.dashboards import WeightsAndBiases
 from socialjax.runtime.errors import Stopped, UserError, require_at_least
@@ -142,15 +142,18 @@ def take_steps(
                 metrics = take_step(learner, step, stopwatch)
             if not math.isfinite(metrics["loss"] + metrics["grad_norm"]):
                 raise UserError(f"The loss or its gradient is not finite at {name} step {step}. {DIVERGED}")
-            if validation and (step % validation.every == 0 or step == steps):
+            is_last = step == steps or usage.is_used_up()
+            if validation and (step % validation.every == 0 or is_last):
                 with stopwatch("validation"):
                     metrics |= _validate(workspace, validation, learner.policy, step)
             metrics_log.write(step, metrics | stopwatch.seconds)
-            if (stop := stopping.asked()) or step % workspace.checkpoint_every == 0 or step == steps:
+            if (stop := stopping.asked()) or step % workspace.checkpoint_every == 0 or is_last:
                 metrics_log.flush()
                 save(step, {"weights": learner.policy.trainable, "optimizer": learner.opt_state})
             if stop:
                 raise Stopped
+            if is_last:
+                break
     return learner.policy
 
 

@@ -11,7 +11,7 @@ from socialjax.data.episodes import Episode
 from socialjax.engine.choice import SamplerSettings
 from socialjax.judges.episodes import judge_episodes
 from socialjax.runtime import usage
-from socialjax.stages import Job
+from socialjax.stages import DialogueStages, Job
 from socialjax.stages.roles import Roles
 from tests.methods.negotiators import SMALL, TALK, flags, metrics, verdict
 from tests.mock_server import MockServer
@@ -78,6 +78,22 @@ def test_each_method_takes_the_steps_that_its_budget_pays_for(tmp_path):
     table = compare(tmp_path, methods[0], "--rollouts=41", fields=fields)
     assert table.count("has not used its budget") == 1 and re.search(r"tsr\S* has not used", table)
     assert len(metrics(ampo, "grpo")) == 10 and json.loads((ampo / "results.json").read_text())["scores"]["grpo"]
+
+
+@pytest.mark.slow
+def test_steps_that_grow_dearer_do_not_overrun_the_budget(tmp_path, monkeypatch):
+    """The first step has 4 rollouts, from which the next 8 seem to fit. Each of those has 40."""
+    sample = DialogueStages.sample
+
+    def dearer(self, policy, contexts, step, round_):
+        usage.count("rollouts", 36 * (step > 1))
+        return sample(self, policy, contexts, step, round_)
+
+    monkeypatch.setattr(DialogueStages, "sample", dearer)
+    table = compare(tmp_path, "ampo:tiny", "--rollouts=124")
+    (run,) = tmp_path.glob("*/seed-0")
+    assert (len(metrics(run, "grpo")), total(run)["rollouts"]) == (4, 124) and "over the budget" not in table
+    assert (run / "evals" / "grpo_4.jsonl").exists() and compare(tmp_path, "ampo:tiny", "--rollouts=124") == table
 
 
 def test_the_counts_of_served_roles_are_what_their_server_saw(tmp_path):
