@@ -18,6 +18,7 @@ from socialjax.cli.main import main
 from socialjax.envs.questions.sources import load_questions
 from socialjax.runtime.files import write_lines
 from socialjax.runtime.run_folder import flatten
+from tests.checkpoints import from_hub
 from tests.launcher.conftest import cloud as cloud
 from tests.manual.pages import PAGES, blocks, commands
 from tests.methods.negotiators import SMALL, flags
@@ -26,6 +27,7 @@ from tests.servers import stand_ins
 
 pytestmark = pytest.mark.slow
 
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHORT = {"grpo.steps": 2, "grpo.prompts": 4, "eval.limit": 8, "eval.validation_size": 0, "heads.steps": 2}
 SHORT |= {"practice.steps": 2, "demonstrations.questions": 8, "demonstrations.choices": 8, "planning.contexts": 4}
 VALID_TURNS = {"sft.steps": 200, "sft.optimizer.learning_rate": 0.01}  # no reward is asked about a malformed one
@@ -60,7 +62,7 @@ def smaller(config):
     fields = flatten(config.to_dict())
     sizes = SHORT | SMALL | VALID_TURNS if "episodes.count" in fields else SHORT
     if config.model.name != "scratch":
-        sizes = sizes | {"sft.steps": 2, "heads.validation_size": 2}
+        sizes = sizes | {"sft.steps": 2, "heads.validation_size": 2, "grpo.steps": 1, "grpo.prompts": 1}
     return {name: value for name, value in sizes.items() if name in fields}
 
 
@@ -152,10 +154,11 @@ def test_a_page(page, first_hour, tmp_path, monkeypatch, request):
 
     monkeypatch.setattr(socialjax, "train", train_briefly)
     write_users_files()
-    model = str(tmp_path / "runs/first/base")
+    # A random model has no words of its own for the warm start.
+    model = str(from_hub(SMOL) if page == "data" else tmp_path / "runs/first/base")
     with MockServer(stand_ins.vllm) as vllm, MockServer(stand_ins.openai) as openai:
         servers = {"http://localhost:8000/v1": vllm.url, "https://api.openai.com/v1": openai.url}
-        printed, names = follow(page, model, servers | {"HuggingFaceTB/SmolLM2-135M-Instruct": model}, cloud)
+        printed, names = follow(page, model, servers | {SMOL: model}, cloud)
     for outcome in OUTCOMES[page]:
         assert Path(outcome).is_file() if "/" in outcome else outcome in printed, printed
     if cloud:
