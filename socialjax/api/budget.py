@@ -39,7 +39,9 @@ def train_within(budget: Budget, config: ConfigDict, folder: AnyPath) -> None:
     config.grpo.steps = read_config(folder)[_GRPO]["steps"] if is_run(folder) else 1
     while True:
         checkpoints = Job(config, folder).workspace.checkpoints(_GRPO)
-        if checkpoints.latest() != config.grpo.steps:
+        if (done := checkpoints.latest()) and not _left(budget, folder):
+            config.grpo.steps = done
+        if done != config.grpo.steps:
             _run(budget, config, folder, evaluate=False)
             config.grpo.steps = checkpoints.latest()  # fewer, if they grew dear enough to use the budget up
         if not (more := _affordable_steps(budget, folder, config.grpo.steps)):

@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from socialjax.runtime import stopping
 from socialjax.runtime.errors import UserError
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
         for seed in seeds
         for spec in args.config
     }
-    with locked(folder):
+    with locked(folder), stopping.listening():
         joined = sweep.joined()
         begun = {run.parent.name: read_config(run) for run in joined.runs() if is_run(run) and run not in configs}
         asked = {run.parent.name: stored(config.to_dict()) for run, config in configs.items()}
@@ -62,6 +63,7 @@ def run(args: argparse.Namespace) -> None:
         joined.save()
         for workdir, config in configs.items():
             train_within(budget, config, workdir)
+            stopping.stop_if_asked()
     tables = [spending.table(folder, *budget)]
     layouts = {name: suffix for name, suffix in formats.SUFFIXES.items() if name != "csv"}
     write_own(folder, {f"budget.{suffix}": laid_out(tables, name).encode() for name, suffix in layouts.items()})

@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from socialjax.runtime.files import read_json, write_json
 from socialjax.runtime.paths import AnyPath
@@ -29,6 +29,23 @@ def uncounted() -> Iterator[None]:
     finally:
         _spent.clear()
         _spent.update(before)
+
+
+@contextlib.contextmanager
+def refunded_on_error() -> Iterator[Callable[[], None]]:
+    """Yields a function to call at each checkpoint. An error loses later steps, which count when redone."""
+    kept = _spent.copy()
+
+    def keep() -> None:
+        nonlocal kept
+        kept = _spent.copy()
+
+    try:
+        yield keep
+    except BaseException:
+        _spent.clear()
+        _spent.update(kept)
+        raise
 
 
 @contextlib.contextmanager

@@ -105,7 +105,7 @@ def take_steps(
 ) -> Policy:
     """Takes the steps that the run folder still lacks, and consumes the weights of `policy`.
 
-    `take_step` must depend on nothing but its arguments.
+    `take_step` must depend on nothing but its arguments. A step that uses up a `usage.allowance` is the last.
     """
     checkpoints = workspace.checkpoints(name)
     checkpoints.discard_unfinished()
@@ -130,6 +130,7 @@ def take_steps(
         contextlib.closing(MetricsLog(workspace.folder, name, done, steps, workspace.wandb)) as metrics_log,
         stopping.deferred(),
         checkpoints.in_background() as save,
+        usage.refunded_on_error() as keep_usage,
     ):
         for step in range(done + 1, steps + 1):
             mappings.make_room()
@@ -150,6 +151,7 @@ def take_steps(
             if (stop := stopping.asked()) or step % workspace.checkpoint_every == 0 or is_last:
                 metrics_log.flush()
                 save(step, {"weights": learner.policy.trainable, "optimizer": learner.opt_state})
+                keep_usage()
             if stop:
                 raise Stopped
             if is_last:

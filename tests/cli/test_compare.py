@@ -1,6 +1,7 @@
 import collections
 import json
 import re
+import signal
 
 import pytest
 
@@ -11,6 +12,7 @@ from socialjax.data.episodes import Episode
 from socialjax.engine.choice import SamplerSettings
 from socialjax.judges.episodes import judge_episodes
 from socialjax.runtime import usage
+from socialjax.runtime.errors import Unreachable
 from socialjax.stages import DialogueStages, Job
 from socialjax.stages.roles import Roles
 from tests.methods.negotiators import SMALL, TALK, flags, metrics, verdict
@@ -81,15 +83,24 @@ def test_each_method_takes_the_steps_that_its_budget_pays_for(tmp_path):
 
 
 @pytest.mark.slow
-def test_steps_that_grow_dearer_do_not_overrun_the_budget(tmp_path, monkeypatch):
+@pytest.mark.parametrize("fault", [None, "an outage in step 3", "SIGTERM in step 4"])
+def test_steps_that_grow_dearer_do_not_overrun_the_budget(tmp_path, monkeypatch, fault):
     """The first step has 4 rollouts, from which the next 8 seem to fit. Each of those has 40."""
-    sample = DialogueStages.sample
+    sample, pending = DialogueStages.sample, [fault]
 
     def dearer(self, policy, contexts, step, round_):
         usage.count("rollouts", 36 * (step > 1))
+        if pending == ["an outage in step 3"] and step == 3:
+            raise Unreachable(pending.pop())
+        if pending == ["SIGTERM in step 4"] and step == 4:
+            pending.pop()
+            signal.raise_signal(signal.SIGTERM)
         return sample(self, policy, contexts, step, round_)
 
     monkeypatch.setattr(DialogueStages, "sample", dearer)
+    if fault:
+        with pytest.raises(SystemExit):
+            compare(tmp_path, "ampo:tiny", "--rollouts=124")
     table = compare(tmp_path, "ampo:tiny", "--rollouts=124")
     (run,) = tmp_path.glob("*/seed-0")
     assert (len(metrics(run, "grpo")), total(run)["rollouts"]) == (4, 124) and "over the budget" not in table
