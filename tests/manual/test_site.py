@@ -30,7 +30,11 @@ def test_the_site_builds_with_search_and_no_broken_link(tmp_path):
 def test_a_command_that_is_only_shown_has_flags_and_fields_that_exist(words, monkeypatch):
     monkeypatch.chdir(ROOT)
     args = parse(words[1:])
-    assert load_config(args.config, args.overrides).method if words[1] == "train" else not args.overrides
+    if words[1] in ("train", "compare"):
+        specs = [args.config] if words[1] == "train" else args.config
+        assert all(load_config(spec.partition("+")[0], args.overrides).method for spec in specs)
+    else:
+        assert not args.overrides
 
 
 def test_the_fields_and_files_in_the_prose_exist():
