@@ -22,6 +22,7 @@ from socialjax.methods.savoir.utility import Utility
 from socialjax.runtime.errors import UserError
 from socialjax.runtime.files import read_json, read_lines
 from socialjax.training.custom_rewards import CustomRewards
+from tests.manual.pages import blocks
 from tests.methods.negotiators import SMALL, flags, metrics, train, verdict
 from tests.mock_server import MockServer, prompt_of
 
@@ -326,7 +327,7 @@ def test_tsr_asks_for_a_judge_where_a_game_lists_no_moves(tmp_path):
 
 
 def test_the_manuals_game(tmp_path):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "environments.md").read_text(), re.S)[1]
+    code = blocks("environments")[0].code
     scores, episodes = evaluate(
         tmp_path / "e", f"--data={source(tmp_path, code, 'Commons')}", "--model=script:mixed", "--limit=5"
     )

@@ -44,7 +44,7 @@ OUTCOMES = {
     "evaluation": ["runs/e/distractors_4.jsonl", "shots=2", "votes=4"],
     "models": ["models/smol/model.safetensors", "adapters/smol/adapter_config.json"],
     "new_method": ["validity_only", "runs/short/table.md"],
-    "python": ["custom", "runs/numbers-eval/results.json"],
+    "python": ["'count': 190", "custom", "runs/numbers-eval/results.json"],
     "rating": ["study/rater-3.html", "Qwen3-8B"],
     "reports": ["paper/report.html", "Baseline"],
     "rewards": ["polite", "Another advantage", "runs/manners/results.json"],
@@ -137,7 +137,7 @@ def test_no_page_with_something_to_run_is_left_out():
 
 
 @pytest.mark.parametrize("page", OUTCOMES)
-def test_a_page(page, first_hour, tmp_path, monkeypatch, request):
+def test_a_page(page, first_hour, tmp_path, monkeypatch, request, capsys):
     if page == "servers" and not Path(os.environ.get("SOCIALJAX_DATA", "/nowhere"), "sotopia").is_dir():
         pytest.skip("SOCIALJAX_DATA does not hold sotopia")
     shutil.copytree(first_hour[0], tmp_path, dirs_exist_ok=True)
@@ -163,6 +163,8 @@ def test_a_page(page, first_hour, tmp_path, monkeypatch, request):
         assert Path(outcome).is_file() if "/" in outcome else outcome in printed, printed
     if cloud:
         assert cloud.starts() == [1, 1] and not cloud.has_slice()
+    if page == "new_method":
+        assert "[validity_only, seed 0] Reusing the stage sft" in capsys.readouterr().err
     if page == "rewards":
         assert any(sample.get("wordy") for sample in socialjax.Run("runs/manners").rollouts)
     if page == "shapley":

@@ -1,8 +1,6 @@
 """The manual's method, as one file outside the package."""
 
-import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,13 +9,13 @@ from socialjax.configs import social_r1
 import socialjax
 from socialjax.cli.plan import plan
 from socialjax.stages import Group, QuestionStages
+from tests.manual.pages import blocks
 from tests.methods.negotiators import SMALL, metrics, train
 
 
 @pytest.fixture
 def short_turns(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "new_method.md").read_text()
-    (tmp_path / "short_turns.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    (tmp_path / "short_turns.py").write_text(blocks("new_method")[0].code)
     return f"{tmp_path / 'short_turns.py'}:tiny"
 
 
